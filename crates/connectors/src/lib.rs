@@ -1,0 +1,1 @@
+//! Kafka, the embedded log and files.

@@ -1,0 +1,1 @@
+//! Plans lowered to timely and differential operators.

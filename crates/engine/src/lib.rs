@@ -1,0 +1,1 @@
+//! Epochs, commits and reads.

@@ -1,0 +1,1 @@
+//! Query plans as plain data.

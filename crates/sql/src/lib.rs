@@ -1,0 +1,1 @@
+//! Parser, catalog, binder and optimizer.

@@ -1,0 +1,1 @@
+//! Test and benchmark set-up.
