@@ -1,1 +1,22 @@
-//! Query plans as plain data.
+//! Query plans and the relations they read and write, as plain data.
+//!
+//! The planner records every decision here, the choice of semantics included. The dataflow and the
+//! engine only obey.
+
+mod node;
+mod query;
+mod relation;
+mod window;
+
+pub use node::{
+    Aggregate, Column, Join, JoinKind, Kind, LookupJoin, Node, Plan, Step, StreamJoin, Unmatched,
+    Version,
+};
+pub use query::{Query, QueryId, Select, SortKey, Start};
+pub use relation::{
+    EventTime, Location, Relation, RelationId, Role, Storage, Timing, WindowedKey, Writer,
+};
+pub use window::{Cadence, CalendarUnit, Emit, PaneMode, Window, WindowShape};
+
+/// A length of time, in milliseconds.
+pub type Millis = i64;

@@ -1,0 +1,69 @@
+//! Windows and triggers.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Millis;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Window {
+    pub shape: WindowShape,
+    /// How long after its end a window still takes rows.
+    pub grace: Millis,
+    /// How long after its start a result stays readable. With `None`: until the window closes, or
+    /// for good if the input is complete files.
+    pub retention: Option<Millis>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WindowShape {
+    /// `[start, start + size)` for each `start = offset + n * advance`. It tumbles if `advance`
+    /// equals `size`.
+    Hopping { size: Millis, advance: Millis, offset: Millis },
+    /// Tumbles by the calendar of a time zone, starting `offset` after local midnight.
+    Calendar { count: i64, unit: CalendarUnit, zone: String, offset: Millis },
+    /// From the first to the last of rows at most `gap` apart.
+    Session { gap: Millis },
+    /// `[start, start + size]` for each distinct set of rows that one such range holds.
+    Sliding { size: Millis },
+    /// Each key's rows in order, `size` at a time, with a new window every `advance` rows.
+    Count { size: u64, advance: u64 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CalendarUnit {
+    Millisecond,
+    Day,
+    Week,
+    Month,
+}
+
+/// When an aggregate shows its results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Emit {
+    /// In every epoch in which they change.
+    Changes,
+    /// Once, when the window closes.
+    Final,
+    Every {
+        cadence: Cadence,
+        mode: PaneMode,
+    },
+    OnWatermark {
+        early: Option<Cadence>,
+        late: Option<Cadence>,
+        mode: PaneMode,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cadence {
+    Rows(u64),
+    ProcessingTime(Millis),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PaneMode {
+    Accumulating,
+    Discarding,
+    Retracting,
+}
