@@ -1,1 +1,3 @@
 //! Bytes to rows and back.
+
+pub mod registry;
