@@ -1,0 +1,272 @@
+//! Expressions.
+
+use super::{DataType, Ident, OrderItem, Query};
+use crate::Span;
+
+/// An expression. Parentheses leave no node.
+#[derive(Clone, Debug)]
+pub struct Expr {
+    pub kind: ExprKind,
+    pub span: Span,
+}
+
+impl PartialEq for Expr {
+    fn eq(&self, other: &Self) -> bool {
+        self.kind == other.kind
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ExprKind {
+    Literal(Literal),
+    /// `$1` is 1.
+    Parameter(u16),
+    /// `name` or `qualifier.name`. Lambda variables and the bare units of `TIMESTAMPADD` and its
+    /// kin are written alike.
+    Column {
+        qualifier: Option<Ident>,
+        name: Ident,
+    },
+    /// `base->field`
+    Field {
+        base: Box<Expr>,
+        field: Ident,
+    },
+    /// `base[index]`
+    Subscript {
+        base: Box<Expr>,
+        index: Box<Expr>,
+    },
+    Unary {
+        op: UnaryOp,
+        operand: Box<Expr>,
+    },
+    Binary {
+        op: BinaryOp,
+        left: Box<Expr>,
+        right: Box<Expr>,
+    },
+    /// Two or more operands.
+    And(Vec<Expr>),
+    /// Two or more operands.
+    Or(Vec<Expr>),
+    IsNull {
+        operand: Box<Expr>,
+        negated: bool,
+    },
+    /// `IS [NOT] TRUE` or `IS [NOT] FALSE`
+    IsBoolean {
+        operand: Box<Expr>,
+        value: bool,
+        negated: bool,
+    },
+    IsDistinctFrom {
+        left: Box<Expr>,
+        right: Box<Expr>,
+        negated: bool,
+    },
+    Between {
+        operand: Box<Expr>,
+        low: Box<Expr>,
+        high: Box<Expr>,
+        negated: bool,
+    },
+    Like {
+        operand: Box<Expr>,
+        pattern: Box<Expr>,
+        escape: Option<char>,
+        ignore_case: bool,
+        negated: bool,
+    },
+    InList {
+        operand: Box<Expr>,
+        list: Vec<Expr>,
+        negated: bool,
+    },
+    InSubquery {
+        operand: Box<Expr>,
+        query: Box<Query>,
+        negated: bool,
+    },
+    /// `left op ALL (query)`, or else `ANY`. `op` is a comparison.
+    Quantified {
+        left: Box<Expr>,
+        op: BinaryOp,
+        all: bool,
+        query: Box<Query>,
+    },
+    Exists(Box<Query>),
+    Subquery(Box<Query>),
+    Case {
+        operand: Option<Box<Expr>>,
+        branches: Vec<(Expr, Expr)>,
+        otherwise: Option<Box<Expr>>,
+    },
+    /// `CAST(operand AS ty)`, `operand::ty`, or a typed literal such as `DATE '2024-03-09'`.
+    Cast {
+        operand: Box<Expr>,
+        ty: DataType,
+    },
+    AtTimeZone {
+        operand: Box<Expr>,
+        zone: Box<Expr>,
+    },
+    Interval(Interval),
+    /// `EXTRACT(field FROM operand)`
+    Extract {
+        field: Ident,
+        operand: Box<Expr>,
+    },
+    /// A call. The standard's special forms become plain ones:
+    ///
+    /// | Written | Call |
+    /// |---|---|
+    /// | `SUBSTRING(x FROM a FOR b)` | `SUBSTRING(x, a, b)` |
+    /// | `POSITION(a IN x)` | `INSTR(x, a)` |
+    /// | `TRIM(BOTH c FROM x)`, `LEADING`, `TRAILING` | `BTRIM(x, c)`, `LTRIM`, `RTRIM` |
+    /// | `CURRENT_TIMESTAMP` | `NOW()` |
+    /// | `CURRENT_DATE`, `CURRENT_TIME` | `NOW()`, cast |
+    Call(Box<Call>),
+    /// `x => body` or `(x, y) => body`; only ever an argument of a call.
+    Lambda {
+        parameters: Vec<Ident>,
+        body: Box<Expr>,
+    },
+    Array(Vec<Expr>),
+    Map(Vec<(Expr, Expr)>),
+    Struct(Vec<(Ident, Expr)>),
+    /// `(a, b)`: two or more values.
+    Row(Vec<Expr>),
+}
+
+/// A constant. A minus sign directly before a number is part of it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Literal {
+    Null,
+    Boolean(bool),
+    /// An `INT` if it fits one, or else a `BIGINT`.
+    Integer(i64),
+    /// As written: an optional `-`, then digits with one point, which may be first or last.
+    Decimal(String),
+    /// A finite number that was written with an exponent.
+    Double(f64),
+    String(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnaryOp {
+    Plus,
+    Minus,
+    Not,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BinaryOp {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Modulo,
+    Concat,
+    Eq,
+    NotEq,
+    Lt,
+    LtEq,
+    Gt,
+    GtEq,
+}
+
+/// `INTERVAL '3' DAY` or `INTERVAL '1 year 2 hours'`. Months are apart, as their length varies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Interval {
+    pub months: i64,
+    pub millis: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub name: Ident,
+    pub args: Vec<Expr>,
+    /// `COUNT(*)`, which has no `args`.
+    pub star: bool,
+    pub distinct: bool,
+    /// `FILTER (WHERE …)`
+    pub filter: Option<Expr>,
+    pub over: Option<Over>,
+}
+
+/// The `OVER` clause of a window function.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Over {
+    pub partition_by: Vec<Expr>,
+    pub order_by: Vec<OrderItem>,
+    pub frame: Option<Frame>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Frame {
+    pub unit: FrameUnit,
+    pub start: FrameBound,
+    pub end: FrameBound,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FrameUnit {
+    Rows,
+    Range,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum FrameBound {
+    UnboundedPreceding,
+    Preceding(Box<Expr>),
+    CurrentRow,
+    Following(Box<Expr>),
+    UnboundedFollowing,
+}
+
+impl Expr {
+    /// The expressions directly within this one, in the order written. Subqueries are not entered.
+    pub fn children(&self) -> Vec<&Expr> {
+        use ExprKind as K;
+        match &self.kind {
+            K::Literal(_)
+            | K::Parameter(_)
+            | K::Column { .. }
+            | K::Interval(_)
+            | K::Exists(_)
+            | K::Subquery(_) => Vec::new(),
+            K::Field { base: operand, .. }
+            | K::Unary { operand, .. }
+            | K::IsNull { operand, .. }
+            | K::IsBoolean { operand, .. }
+            | K::InSubquery { operand, .. }
+            | K::Quantified { left: operand, .. }
+            | K::Cast { operand, .. }
+            | K::Extract { operand, .. }
+            | K::Lambda { body: operand, .. } => vec![operand],
+            K::Subscript { base: left, index: right }
+            | K::Binary { left, right, .. }
+            | K::IsDistinctFrom { left, right, .. }
+            | K::Like { operand: left, pattern: right, .. }
+            | K::AtTimeZone { operand: left, zone: right } => vec![left, right],
+            K::Between { operand, low, high, .. } => vec![operand, low, high],
+            K::And(items) | K::Or(items) | K::Array(items) | K::Row(items) => {
+                items.iter().collect()
+            }
+            K::InList { operand, list, .. } => [&**operand].into_iter().chain(list).collect(),
+            K::Case { operand, branches, otherwise } => {
+                let branches = branches.iter().flat_map(|(when, then)| [when, then]);
+                operand.as_deref().into_iter().chain(branches).chain(otherwise.as_deref()).collect()
+            }
+            K::Map(entries) => entries.iter().flat_map(|(key, value)| [key, value]).collect(),
+            K::Struct(fields) => fields.iter().map(|(_, value)| value).collect(),
+            K::Call(call) => {
+                let over = call.over.iter().flat_map(|over| {
+                    over.partition_by.iter().chain(over.order_by.iter().map(|item| &item.expr))
+                });
+                call.args.iter().chain(&call.filter).chain(over).collect()
+            }
+        }
+    }
+}
