@@ -1,1 +1,3 @@
 //! Kafka, the embedded log and files.
+
+pub mod log;
