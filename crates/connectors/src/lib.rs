@@ -1,3 +1,4 @@
 //! Kafka, the embedded log and files.
 
+pub mod file;
 pub mod log;
