@@ -3,8 +3,13 @@
 pub mod ast;
 mod catalog;
 mod error;
+mod parser;
 mod settings;
 
 pub use catalog::{Catalog, Change, QueryEntry, RelationEntry, TopicOptions};
 pub use error::{Code, Error, Result, Span, nearest};
+pub use parser::{
+    MAX_DEPTH, MAX_DIGITS, MAX_STATEMENT_BYTES, StatementText, Variables, parse_expression,
+    parse_statement, parse_type, split,
+};
 pub use settings::{Accepts, Scope, Setting, Settings, ShownSetting};

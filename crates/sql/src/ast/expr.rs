@@ -1,5 +1,7 @@
 //! Expressions.
 
+use freshet_data::Type;
+
 use super::{DataType, Ident, OrderItem, Query};
 use crate::Span;
 
@@ -22,7 +24,7 @@ pub enum ExprKind {
     /// `$1` is 1.
     Parameter(u16),
     /// `name` or `qualifier.name`. Lambda variables and the bare units of `TIMESTAMPADD` and its
-    /// kin are written alike.
+    /// kin are written alike, and so is `CURRENT_DATE`: see [`Expr::clock`].
     Column {
         qualifier: Option<Ident>,
         name: Ident,
@@ -124,8 +126,6 @@ pub enum ExprKind {
     /// | `SUBSTRING(x FROM a FOR b)` | `SUBSTRING(x, a, b)` |
     /// | `POSITION(a IN x)` | `INSTR(x, a)` |
     /// | `TRIM(BOTH c FROM x)`, `LEADING`, `TRAILING` | `BTRIM(x, c)`, `LTRIM`, `RTRIM` |
-    /// | `CURRENT_TIMESTAMP` | `NOW()` |
-    /// | `CURRENT_DATE`, `CURRENT_TIME` | `NOW()`, cast |
     Call(Box<Call>),
     /// `x => body` or `(x, y) => body`; only ever an argument of a call.
     Lambda {
@@ -225,7 +225,42 @@ pub enum FrameBound {
     UnboundedFollowing,
 }
 
+impl Call {
+    pub fn new(name: Ident, args: Vec<Expr>) -> Self {
+        Self { name, args, star: false, distinct: false, filter: None, over: None }
+    }
+}
+
+impl ExprKind {
+    /// A call that stands for another spelling, whose keyword is at `span`.
+    pub fn call(function: &str, span: Span, args: Vec<Expr>) -> Self {
+        let name = Ident { name: function.to_owned(), quoted: false, span };
+        Self::Call(Box::new(Call::new(name, args)))
+    }
+}
+
 impl Expr {
+    /// What `CURRENT_TIMESTAMP` and its kin mean where no column has that name. ksqlDB does not
+    /// reserve them, so only the binder can tell.
+    pub fn clock(name: &Ident) -> Option<Self> {
+        let ty = match name.name.as_str() {
+            _ if name.quoted => return None,
+            "CURRENT_TIMESTAMP" | "LOCALTIMESTAMP" => Type::Timestamp,
+            "CURRENT_DATE" => Type::Date,
+            "CURRENT_TIME" | "LOCALTIME" => Type::Time,
+            _ => return None,
+        };
+        let span = name.span;
+        let now = Self { kind: ExprKind::call("NOW", span, Vec::new()), span };
+        Some(match ty {
+            Type::Timestamp => now,
+            _ => Self {
+                kind: ExprKind::Cast { operand: Box::new(now), ty: DataType::Scalar(ty) },
+                span,
+            },
+        })
+    }
+
     /// The expressions directly within this one, in the order written. Subqueries are not entered.
     pub fn children(&self) -> Vec<&Expr> {
         use ExprKind as K;
