@@ -1,13 +1,15 @@
 //! Partitioned, transactional topics, in Kafka or in a directory, behind one trait.
 
+mod embedded;
 mod error;
 mod field;
 pub mod headers;
 mod partitioner;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+pub use embedded::{Durability, EmbeddedLog};
 pub use error::{Error, ErrorKind, Result};
 pub use partitioner::partition_for;
 
@@ -142,6 +144,17 @@ pub struct TopicInfo {
     pub id: u128,
 }
 
+impl TopicInfo {
+    fn check_partition(&self, topic: &str, partition: u32) -> Result<()> {
+        let exists = partition < self.partitions;
+        exists.then_some(()).ok_or_else(|| Error::unknown_partition(topic, partition))
+    }
+
+    fn check_starts(&self, topic: &str, starts: &[(u32, u64)]) -> Result<()> {
+        starts.iter().try_for_each(|&(partition, _)| self.check_partition(topic, partition))
+    }
+}
+
 /// What a new topic is to be like. `None` takes the log's default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TopicSpec {
@@ -162,4 +175,8 @@ pub enum Cleanup {
     Compact,
     /// Both.
     CompactAndDelete,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("another thread panicked inside the log")
 }
