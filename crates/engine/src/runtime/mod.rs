@@ -1,0 +1,244 @@
+//! Running queries: workers, epochs, commits and reads.
+//!
+//! Process 0 has a [`coordinator`] thread, which cuts the epochs and tells every [`worker`] what
+//! to build and read. Each process has a [`committer`], which writes an epoch's output and then
+//! shows its tables to readers.
+
+mod cluster;
+mod committer;
+mod coordinator;
+mod process;
+mod protocol;
+mod record;
+mod results;
+mod select;
+mod status;
+mod worker;
+
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use cluster::Threads;
+use coordinator::{Coordinator, Event, Scope};
+use freshet_connectors::log::Log;
+use freshet_data::Value;
+use freshet_formats::registry::Registry;
+use freshet_plan::{Query, QueryId, Relation, RelationId};
+use process::Process;
+pub use results::{Polled, ResultRow, RowBatch, Rows};
+pub use status::{Holder, Progress, QueryState, QueryStatus, SetAside, SetAsideRecord, Status};
+
+/// Why the runtime could not do what it was asked, in words for the user.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Failure(pub String);
+
+impl Failure {
+    fn of(error: impl ToString) -> Self {
+        Self(error.to_string())
+    }
+
+    fn stopped() -> Self {
+        Self::of("the engine has stopped")
+    }
+}
+
+type Result<T> = std::result::Result<T, Failure>;
+
+#[derive(Clone)]
+pub struct RuntimeConfig {
+    /// In each process.
+    pub workers: usize,
+    /// The addresses of all processes, or none if this is the only one.
+    pub peers: Vec<String>,
+    /// This process's place among `peers`.
+    pub index: usize,
+    pub log: Arc<dyn Log>,
+    /// The log is Kafka, which every process can reach. Otherwise only process 0 uses it.
+    pub kafka: bool,
+    pub registry: Option<Arc<dyn Registry>>,
+    pub service_id: String,
+    pub commit_interval: Duration,
+    /// For tests: the clock moves only when it is told to, and an epoch reads one record of each
+    /// partition.
+    pub stepped: bool,
+}
+
+/// The handle to a running engine, for any thread.
+///
+/// Until [`follow`](Self::follow) is called nothing is read unless someone waits for it, so the
+/// queries of a script start together and share their reading.
+pub struct Runtime {
+    events: Sender<Event>,
+    process: Arc<Process>,
+    threads: Mutex<Option<Threads>>,
+}
+
+impl Runtime {
+    /// Starts process 0, once its peers have connected.
+    pub fn start(config: RuntimeConfig) -> Result<Self> {
+        let (events, inbox) = mpsc::channel();
+        let (process, mut threads) = cluster::start(config, Some(events.clone()))?;
+        let shared = Arc::clone(&process);
+        threads.spawn("coordinator", &process, move || Coordinator::new(shared, inbox).run())?;
+        Ok(Self { events, process, threads: Mutex::new(Some(threads)) })
+    }
+
+    /// Runs any other process, until process 0 is done.
+    pub fn serve(config: RuntimeConfig) -> Result<()> {
+        let (process, threads) = cluster::start(config, None)?;
+        threads.join(&process);
+        process.failure().map_or(Ok(()), Err)
+    }
+
+    /// Makes a relation known, or gives it a new definition for the queries that start from now.
+    pub fn declare(&self, relation: Relation) -> Result<()> {
+        self.call(|coordinator| coordinator.declare(relation))
+    }
+
+    /// Forgets a relation that no query reads or writes.
+    pub fn drop_relation(&self, relation: RelationId) -> Result<()> {
+        self.call(move |coordinator| coordinator.drop_relation(relation))
+    }
+
+    /// Starts a query whose relations have been declared. One with the same id is replaced: a
+    /// stream goes on from where it stood, and a table is built anew.
+    pub fn start_query(&self, query: Query) -> Result<()> {
+        if !query.defines_target {
+            self.open_to_writers(query.target)?;
+        }
+        self.call(|coordinator| coordinator.start_query(query))
+    }
+
+    /// Ends a query. What it has made stays readable until its target is dropped.
+    pub fn stop_query(&self, id: &QueryId) -> Result<()> {
+        self.catch_up_with(id)?;
+        let id = id.clone();
+        self.call(move |coordinator| coordinator.stop_query(&id))
+    }
+
+    pub fn pause_query(&self, id: &QueryId) -> Result<()> {
+        self.catch_up_with(id)?;
+        let id = id.clone();
+        self.call(move |coordinator| coordinator.pause_query(&id, true))
+    }
+
+    pub fn resume_query(&self, id: &QueryId) -> Result<()> {
+        let id = id.clone();
+        self.call(move |coordinator| coordinator.pause_query(&id, false))
+    }
+
+    /// Writes a row, which has a value for each of the relation's fields, with the next commit.
+    /// Without a time it takes the clock's.
+    pub fn insert(&self, relation: RelationId, row: Vec<Value>, time: Option<i64>) -> Result<()> {
+        self.open_to_writers(relation)?;
+        self.call(move |coordinator| coordinator.insert(relation, &row, time))
+    }
+
+    /// Waits until the rows inserted so far are committed.
+    pub fn commit(&self) -> Result<()> {
+        self.wait(Scope::Nothing)
+    }
+
+    /// Waits until all inputs are read to their present end, and the results committed.
+    pub fn drain(&self) -> Result<()> {
+        self.wait(Scope::Everything)
+    }
+
+    /// From now on, reads whatever arrives. Push queries go on until they are dropped, and pull
+    /// queries on tables no longer wait for their inputs.
+    pub fn follow(&self) -> Result<()> {
+        self.call(Coordinator::follow)
+    }
+
+    /// Says that no more input is expected, so a partition is quiet as soon as it is caught up.
+    pub fn end_input(&self) -> Result<()> {
+        self.call(Coordinator::end_input)
+    }
+
+    /// Moves a stepped clock.
+    pub fn advance_clock(&self, millis: i64) -> Result<()> {
+        self.call(move |coordinator| coordinator.advance_clock(millis))
+    }
+
+    pub fn now(&self) -> i64 {
+        self.process.now()
+    }
+
+    /// Answers at once, even during an epoch.
+    pub fn status(&self) -> Result<Status> {
+        self.ask(Event::Peek, |coordinator| Ok(coordinator.status()))
+    }
+
+    /// Drains all inputs, then [closes](Self::close).
+    pub fn finish(&self) -> Result<Status> {
+        self.end_input()?;
+        self.drain()?;
+        self.close()
+    }
+
+    /// Commits what has been read, puts the files that queries write in place, and stops. It fails
+    /// if a query has.
+    pub fn close(&self) -> Result<Status> {
+        self.commit()?;
+        self.write_table_files()?;
+        let status = self.call(Coordinator::close);
+        self.stop();
+        status
+    }
+
+    /// In a script, a statement that ends a query comes after the input that precedes it.
+    fn catch_up_with(&self, id: &QueryId) -> Result<()> {
+        if self.process.is_following() { Ok(()) } else { self.wait(Scope::Query(id.clone())) }
+    }
+
+    /// A derived stream that gets a second writer must be read from its topic.
+    fn open_to_writers(&self, relation: RelationId) -> Result<()> {
+        while !self.call(move |coordinator| coordinator.open_to_writers(relation))? {
+            self.wait(Scope::Relations(vec![relation]))?;
+        }
+        Ok(())
+    }
+
+    fn wait(&self, scope: Scope) -> Result<()> {
+        let (reply, answer) = mpsc::channel();
+        self.call(|coordinator| coordinator.wait(scope, coordinator::Then::Reply(reply)))?;
+        answer.recv().unwrap_or_else(|_| Err(self.process.failure_or_stop()))
+    }
+
+    /// Runs `task` on the coordinator, between two epochs.
+    fn call<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&mut Coordinator) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.ask(Event::Call, task)
+    }
+
+    fn ask<T: Send + 'static>(
+        &self,
+        event: fn(coordinator::Task) -> Event,
+        task: impl FnOnce(&mut Coordinator) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, answer) = mpsc::channel();
+        let task = Box::new(move |coordinator: &mut Coordinator| drop(reply.send(task(coordinator))));
+        // If the coordinator is gone, so is the task, and with it the sender.
+        drop(self.events.send(event(task)));
+        answer.recv().unwrap_or_else(|_| Err(self.process.failure_or_stop()))
+    }
+
+    fn stop(&self) {
+        let threads = self.threads.lock().ok().and_then(|mut threads| threads.take());
+        if let Some(threads) = threads {
+            self.process.begin_stop();
+            drop(self.events.send(Event::Stop));
+            threads.join(&self.process);
+        }
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

@@ -1,0 +1,270 @@
+//! A query's rows on their way to its client.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::Duration;
+
+use freshet_data::{Datum, Field, Packer, unpack};
+use freshet_dataflow::{Chunk, DataflowId, Rows as Builder};
+use freshet_plan::{Select, SortKey};
+
+use super::coordinator::Event;
+use super::{Failure, Result};
+
+/// The rows of a `SELECT`. Dropping it ends the query.
+pub struct Rows {
+    fields: Vec<Field>,
+    source: Source,
+    /// Rows to be sorted before any is shown.
+    sorter: Option<Sorter>,
+    skip: u64,
+    left: Option<u64>,
+}
+
+enum Source {
+    Ready(Option<Chunk>),
+    Live(Subscription),
+}
+
+pub(super) struct Subscription {
+    receiver: Receiver<Result<Option<Chunk>>>,
+    backlog: Arc<AtomicUsize>,
+    events: Sender<Event>,
+    pub dataflow: Option<DataflowId>,
+}
+
+/// The coordinator's end of a [`Subscription`].
+pub(super) struct Client {
+    sender: Sender<Result<Option<Chunk>>>,
+    backlog: Arc<AtomicUsize>,
+}
+
+pub(super) fn subscribe(events: Sender<Event>) -> (Client, Subscription) {
+    let (sender, receiver) = mpsc::channel();
+    let backlog = Arc::new(AtomicUsize::new(0));
+    (Client { sender, backlog: Arc::clone(&backlog) }, Subscription { receiver, backlog, events, dataflow: None })
+}
+
+impl Client {
+    /// With this many bytes unread, a query's own cursors wait for its client.
+    pub const PATIENCE: usize = 8 << 20;
+
+    pub fn backlog(&self) -> usize {
+        self.backlog.load(Ordering::Relaxed)
+    }
+
+    pub fn send(&self, chunk: Chunk) {
+        self.backlog.fetch_add(chunk.size(), Ordering::Relaxed);
+        drop(self.sender.send(Ok(Some(chunk))));
+    }
+
+    pub fn end(self, result: Result<()>) {
+        drop(self.sender.send(result.map(|()| None)));
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        if let Some(dataflow) = self.dataflow {
+            drop(self.events.send(Event::Call(Box::new(move |coordinator| coordinator.remove(dataflow)))));
+        }
+    }
+}
+
+pub enum Polled {
+    Rows(RowBatch),
+    /// Nothing came in time.
+    Pending,
+    Ended,
+}
+
+pub struct RowBatch {
+    chunk: Chunk,
+    width: usize,
+    skip: usize,
+    take: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct ResultRow<'a> {
+    bytes: &'a [u8],
+    width: usize,
+    /// In a push query: the row has left its table.
+    pub deleted: bool,
+}
+
+impl<'a> ResultRow<'a> {
+    pub fn datums(self) -> impl Iterator<Item = Datum<'a>> {
+        unpack(self.bytes).take(self.width)
+    }
+}
+
+impl RowBatch {
+    pub fn len(&self) -> usize {
+        self.take
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.take == 0
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = ResultRow<'_>> {
+        let copies = (0..self.chunk.len()).map(|index| self.chunk.get(index)).flat_map(|row| {
+            let result = ResultRow { bytes: row.bytes, width: self.width, deleted: row.diff < 0 };
+            std::iter::repeat_n(result, row.diff.unsigned_abs() as usize)
+        });
+        copies.skip(self.skip).take(self.take)
+    }
+}
+
+impl Rows {
+    pub(super) fn ready(select: &Select, sorted: Chunk) -> Self {
+        Self::new(select, Source::Ready(Some(sorted)), None)
+    }
+
+    pub(super) fn live(select: &Select, subscription: Subscription) -> Self {
+        let sorter = (!select.order_by.is_empty()).then(|| Sorter::new(select, &[]));
+        Self::new(select, Source::Live(subscription), sorter)
+    }
+
+    fn new(select: &Select, source: Source, sorter: Option<Sorter>) -> Self {
+        Self { fields: select.fields.clone(), source, sorter, skip: select.offset, left: select.limit }
+    }
+
+    pub fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    /// Whether the rows ended because of `LIMIT`.
+    pub fn reached_limit(&self) -> bool {
+        self.left == Some(0)
+    }
+
+    /// Waits for the next rows; `None` once there are no more.
+    pub fn next_batch(&mut self) -> Result<Option<RowBatch>> {
+        loop {
+            match self.poll(Duration::from_secs(3600))? {
+                Polled::Rows(batch) => return Ok(Some(batch)),
+                Polled::Pending => {}
+                Polled::Ended => return Ok(None),
+            }
+        }
+    }
+
+    /// Waits for the next rows, but not for longer than `patience` at a time.
+    pub fn poll(&mut self, patience: Duration) -> Result<Polled> {
+        while !self.reached_limit() {
+            let chunk = match &mut self.source {
+                Source::Ready(chunk) => chunk.take(),
+                Source::Live(subscription) => match subscription.receiver.recv_timeout(patience) {
+                    Ok(chunk) => chunk?.inspect(|chunk| subscription.consumed(chunk)),
+                    Err(RecvTimeoutError::Timeout) => return Ok(Polled::Pending),
+                    Err(RecvTimeoutError::Disconnected) => return Err(Failure::stopped()),
+                },
+            };
+            match (chunk, &mut self.sorter) {
+                (Some(chunk), Some(sorter)) => sorter.add_all(&chunk),
+                (Some(chunk), None) => {
+                    let batch = self.trim(chunk);
+                    if !batch.is_empty() {
+                        return Ok(Polled::Rows(batch));
+                    }
+                }
+                (None, Some(_)) => self.source = Source::Ready(self.sorter.take().map(Sorter::finish)),
+                (None, None) => break,
+            }
+        }
+        self.source = Source::Ready(None);
+        Ok(Polled::Ended)
+    }
+
+    fn trim(&mut self, chunk: Chunk) -> RowBatch {
+        let count: u64 = (0..chunk.len()).map(|index| chunk.get(index).diff.unsigned_abs()).sum();
+        let skip = self.skip.min(count);
+        let take = self.left.unwrap_or(u64::MAX).min(count - skip);
+        self.skip -= skip;
+        self.left = self.left.map(|left| left - take);
+        RowBatch { chunk, width: self.fields.len(), skip: skip as usize, take: take as usize }
+    }
+}
+
+impl Subscription {
+    fn consumed(&self, chunk: &Chunk) {
+        let before = self.backlog.fetch_sub(chunk.size(), Ordering::Relaxed);
+        if before >= Client::PATIENCE && before - chunk.size() < Client::PATIENCE {
+            drop(self.events.send(Event::Report(super::protocol::Report::Ready)));
+        }
+    }
+}
+
+/// Sorts rows, keeping no more than about twice as many as a `LIMIT` can show.
+pub(super) struct Sorter {
+    keys: Vec<SortKey>,
+    most: Option<usize>,
+    /// Each row has its sort key as its key.
+    rows: Builder,
+}
+
+impl Sorter {
+    /// Ties are broken by the columns in `then`, and after that by arrival.
+    pub fn new(select: &Select, then: &[usize]) -> Self {
+        let ascending = |&column| SortKey { column, descending: false, nulls_first: false };
+        let keys = select.order_by.iter().copied().chain(then.iter().map(ascending)).collect();
+        let most = select.limit.and_then(|limit| usize::try_from(limit.checked_add(select.offset)?).ok());
+        Self { keys, most, rows: Builder::default() }
+    }
+
+    pub fn add(&mut self, row: &[Datum<'_>], count: i64) {
+        let buffer = self.rows.packed.buffer();
+        let start = buffer.len();
+        for key in &self.keys {
+            let datum = row[key.column];
+            buffer.push(u8::from(datum.is_null() != key.nulls_first));
+            let from = buffer.len();
+            Packer::key(buffer).push(datum);
+            if key.descending {
+                buffer[from..].iter_mut().for_each(|byte| *byte = !*byte);
+            }
+        }
+        let key_length = buffer.len() - start;
+        Packer::row(buffer).extend(row.iter().copied());
+        self.rows.packed.seal(0, key_length, count);
+        if self.most.is_some_and(|most| self.rows.len() >= most.saturating_mul(2).max(4096)) {
+            let mut kept = Builder::default();
+            self.order().for_each(|index| kept.packed.push(self.rows.packed.get(index)));
+            self.rows = kept;
+        }
+    }
+
+    pub fn add_all(&mut self, chunk: &Chunk) {
+        let mut datums = Vec::new();
+        for row in (0..chunk.len()).map(|index| chunk.get(index)) {
+            datums.clear();
+            datums.extend(unpack(row.bytes));
+            self.add(&datums, row.diff);
+        }
+    }
+
+    fn order(&self) -> impl Iterator<Item = usize> {
+        let key = |index: usize| self.rows.packed.get(index).key();
+        // Most comparisons are settled by a key's first bytes, without a look at the row.
+        let head = |index| {
+            let (mut head, key) = ([0; 16], key(index));
+            let length = key.len().min(head.len());
+            head[..length].copy_from_slice(&key[..length]);
+            u128::from_be_bytes(head)
+        };
+        let mut order: Vec<_> = (0..self.rows.len()).map(|index| (head(index), index)).collect();
+        order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| (key(a.1), a.1).cmp(&(key(b.1), b.1))));
+        order.into_iter().map(|(_, index)| index).take(self.most.unwrap_or(usize::MAX))
+    }
+
+    pub fn finish(self) -> Chunk {
+        let mut sorted = Builder::default();
+        for row in self.order().map(|index| self.rows.packed.get(index)) {
+            sorted.packed.push_parts(0, &[], row.value(), row.diff);
+        }
+        sorted.into()
+    }
+}

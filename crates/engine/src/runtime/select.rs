@@ -1,0 +1,83 @@
+//! Answering a `SELECT`.
+//!
+//! One that takes a table's rows one by one reads the committed arrangement on the caller's
+//! thread. Any other gets a dataflow of its own for as long as it runs.
+
+use freshet_dataflow::{Chunk, Read, View};
+use freshet_plan::{Column, Kind, Node, Plan, Select, Start};
+
+use super::coordinator::Scope;
+use super::process::lock;
+use super::results::{Rows, Sorter, subscribe};
+use super::{Result, Runtime};
+
+impl Runtime {
+    /// Unless the runtime is following, it first reads the query's inputs to their present end,
+    /// and a push query ends there.
+    pub fn select(&self, select: &Select) -> Result<Rows> {
+        let read = Read::of(&select.plan).filter(|_| !select.push);
+        if let Some(read) = &read
+            && self.process.is_following()
+            && let Some(rows) = self.read(select, read)?
+        {
+            return Ok(Rows::ready(select, rows));
+        }
+        if !(select.push && self.process.is_following()) {
+            let plan = select.plan.clone();
+            self.call(move |coordinator| coordinator.materialize_tables(&plan))?;
+            self.wait(Scope::Relations(select.plan.relations()))?;
+        }
+        if let Some(read) = read {
+            return Ok(Rows::ready(select, self.read(select, &read)?.unwrap_or_default()));
+        }
+        let (client, mut subscription) = subscribe(self.events.clone());
+        let owned = select.clone();
+        if select.push || select.plan.kind() == Kind::Stream {
+            subscription.dataflow = Some(self.call(|coordinator| coordinator.start_feed(owned, client))?);
+            return Ok(Rows::live(select, subscription));
+        }
+        let (dataflow, relation) = self.call(|coordinator| coordinator.start_table(owned))?;
+        subscription.dataflow = Some(dataflow);
+        self.wait(Scope::Dataflow(dataflow))?;
+        let columns = (0..select.plan.fields.len()).map(Column::Field).collect();
+        let rows = self.read(select, &Read { relation, columns, steps: Vec::new() })?;
+        Ok(Rows::ready(select, rows.unwrap_or_default()))
+    }
+
+    /// The sorted result, or `None` if the table is not kept yet.
+    fn read(&self, select: &Select, read: &Read) -> Result<Option<Chunk>> {
+        let Some(views) = lock(&self.process.views).get(&read.relation).cloned() else { return Ok(None) };
+        let all: Vec<_> = (0..select.plan.fields.len()).collect();
+        let mut sorter = Sorter::new(select, select.key.as_ref().unwrap_or(&all));
+        let now = self.now();
+        let faults = View::read(&views, read, now, &mut |row, count| sorter.add(row, count));
+        if self.process.processes() > 1 || !faults.is_empty() {
+            let read = read.clone();
+            let remote = self.call(move |coordinator| coordinator.complete_read(read, now, faults))?;
+            remote.iter().for_each(|chunk| sorter.add_all(chunk));
+        }
+        Ok(Some(sorter.finish()))
+    }
+
+    /// A table's file holds its rows as they are at the end, in key order.
+    pub(super) fn write_table_files(&self) -> Result<()> {
+        for relation in self.call(|coordinator| Ok(coordinator.tables_with_files()))? {
+            let columns: Vec<_> = (0..relation.fields.len()).map(Column::Field).collect();
+            let read = Read { relation: relation.id, columns: columns.clone(), steps: Vec::new() };
+            let node = Node::Table { relation: relation.id, columns };
+            let select = Select {
+                plan: Plan { node, fields: relation.fields.clone() },
+                fields: relation.fields.clone(),
+                key: Some(relation.key()).filter(|key| !key.is_empty()),
+                push: false,
+                start: Start::Earliest,
+                order_by: Vec::new(),
+                offset: 0,
+                limit: None,
+            };
+            let rows = Rows::ready(&select, self.read(&select, &read)?.unwrap_or_default());
+            super::worker::write_table_file(&relation, rows, &self.process)?;
+        }
+        Ok(())
+    }
+}
