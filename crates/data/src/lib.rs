@@ -10,6 +10,7 @@ mod hash;
 mod pack;
 mod position;
 mod tag;
+pub mod text;
 mod types;
 mod unpack;
 

@@ -1,0 +1,149 @@
+//! Aggregates: calls as plain data, and the accumulators that compute them.
+//!
+//! Invariant: a saved state is one datum that depends only on the rows that it stands for, however
+//! they were split, merged or taken back. The few aggregates that depend on order say so.
+
+mod column;
+mod functions;
+mod held;
+mod simple;
+
+use std::fmt;
+
+use freshet_data::{Datum, Type};
+use serde::{Deserialize, Serialize};
+
+pub use column::Accumulators;
+pub use functions::EXAMPLE_ROWS;
+pub(crate) use functions::FUNCTIONS;
+
+use crate::function::Body;
+use crate::{Context, Expr, Function, Outcome, Semantics, TypeError};
+use column::Aggregate;
+use simple::Count;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct AggregateCall {
+    /// What each row contributes. Constant parameters are not among them.
+    pub args: Vec<Expr>,
+    /// Rows with equal arguments count once.
+    pub distinct: bool,
+    /// Only the rows where this is TRUE contribute. The operator applies it.
+    pub filter: Option<Expr>,
+    name: String,
+    parameters: Vec<Expr>,
+    method: Method,
+    ty: Type,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Extreme {
+    Min,
+    Max,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+enum Method {
+    Count(Count),
+    Extreme(Extreme),
+}
+
+/// Evaluates `$body` with the [`Aggregate`] that a method holds.
+macro_rules! with_aggregate {
+    ($method:expr, $aggregate:ident => $body:expr) => {
+        match $method {
+            Method::Count($aggregate) => $body,
+            Method::Extreme($aggregate) => $body,
+        }
+    };
+}
+
+/// What a function's declaration makes of a call's arguments.
+pub(crate) struct Resolved {
+    method: Method,
+    args: Vec<Expr>,
+    parameters: Vec<Expr>,
+    /// The function is COUNT of distinct values under another name.
+    counts_distinct: bool,
+    /// The result's type, where the signature does not say it all.
+    ty: Option<Type>,
+}
+
+impl AggregateCall {
+    /// `name([DISTINCT] args) [FILTER (WHERE filter)]`. `COUNT(*)` has no arguments.
+    pub fn new(
+        name: &str,
+        args: Vec<Expr>,
+        distinct: bool,
+        filter: Option<Expr>,
+        semantics: Semantics,
+    ) -> Result<Self, TypeError> {
+        let function = Function::named(name)?;
+        let (overload, args, ty) = function.resolve(args, semantics)?;
+        let Body::Aggregate(resolve) = function.overloads[overload].body else {
+            return Err(TypeError::new(format!("{} is not an aggregate", function.name)));
+        };
+        if distinct && args.is_empty() {
+            return Err(TypeError::new("DISTINCT needs an argument"));
+        }
+        let resolved = resolve(args, semantics).map_err(|error| TypeError {
+            message: format!("{}: {}", function.name, error.message),
+            ..error
+        })?;
+        Ok(Self {
+            args: resolved.args.into_iter().map(|arg| arg.contained(semantics)).collect(),
+            distinct: (distinct || resolved.counts_distinct)
+                && !matches!(resolved.method, Method::Extreme(_)),
+            filter: filter.map(|filter| filter.predicate("FILTER", semantics)).transpose()?,
+            name: if resolved.counts_distinct { "COUNT" } else { function.name }.into(),
+            parameters: resolved.parameters,
+            method: resolved.method,
+            ty: resolved.ty.unwrap_or(ty),
+        })
+    }
+
+    pub fn ty(&self) -> &Type {
+        &self.ty
+    }
+
+    /// Whether the function accepts negative diffs, `distinct` aside.
+    pub fn is_retractable(&self) -> bool {
+        with_aggregate!(&self.method, aggregate => aggregate.is_retractable())
+    }
+
+    /// Whether rows must come in the order of their positions, after the state of those before.
+    pub fn is_order_sensitive(&self) -> bool {
+        with_aggregate!(&self.method, aggregate => aggregate.is_order_sensitive())
+    }
+
+    pub fn extreme(&self) -> Option<Extreme> {
+        if let Method::Extreme(extreme) = self.method { Some(extreme) } else { None }
+    }
+
+    /// The call for an operator that itself feeds each distinct value once.
+    pub fn without_distinct(&self) -> Self {
+        Self { distinct: false, ..self.clone() }
+    }
+
+    pub fn accumulators(&self) -> Box<dyn Accumulators> {
+        with_aggregate!(&self.method, aggregate => column::new(aggregate.clone()))
+    }
+
+    /// The result for a state that this call's accumulators saved.
+    pub fn finish<'a>(&self, state: Datum<'a>, cx: &'a Context) -> Outcome<'a> {
+        with_aggregate!(&self.method, aggregate => aggregate.finish(state, &self.ty, cx))
+    }
+
+    /// Shows columns by these names.
+    pub fn display<'a, S: AsRef<str>>(&'a self, names: &'a [S]) -> impl fmt::Display + 'a {
+        fmt::from_fn(move |f| {
+            let args = self.args.iter().chain(&self.parameters);
+            let args: Vec<_> = args.map(|arg| arg.display(names).to_string()).collect();
+            let args = if args.is_empty() { "*".into() } else { args.join(", ") };
+            write!(f, "{}({}{args})", self.name, if self.distinct { "DISTINCT " } else { "" })?;
+            self.filter
+                .iter()
+                .try_for_each(|filter| write!(f, " FILTER (WHERE {})", filter.display(names)))
+        })
+    }
+}
