@@ -1,6 +1,6 @@
 //! Failures of a log, sorted by what the caller can do about them.
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure, with a message for the user.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -4,6 +4,7 @@ mod embedded;
 mod error;
 mod field;
 pub mod headers;
+mod kafka;
 mod partitioner;
 
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 pub use embedded::{Durability, EmbeddedLog};
 pub use error::{Error, ErrorKind, Result};
+pub use kafka::KafkaLog;
 pub use partitioner::partition_for;
 
 /// A set of topics.
