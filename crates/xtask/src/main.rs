@@ -1,0 +1,79 @@
+//! `cargo xtask`: the commands that need more than Cargo.
+
+use std::env;
+use std::process::{Command, ExitCode};
+
+use anyhow::Result;
+use xtask::{Broker, kafka_classpath, python, root, run};
+
+const USAGE: &str = "\
+Usage: cargo xtask COMMAND
+
+  test [ARGS]   Run `cargo test --workspace ARGS` with a Kafka broker and Python at hand
+  bench [ARGS]  Build for release and run `freshet-bench ARGS`
+  broker        Run a Kafka broker until Ctrl-C, and print the variables that tests read
+  python        Print the path of the Python that has the tests' packages";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    let outcome = match arguments.split_first().map(|(command, rest)| (command.as_str(), rest)) {
+        Some(("test", rest)) => test(rest),
+        Some(("bench", rest)) => bench(rest),
+        Some(("broker", [])) => broker(),
+        Some(("python", [])) => python().map(|path| println!("{}", path.display())),
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(2);
+        }
+    };
+    outcome
+        .inspect_err(|error| eprintln!("error: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn test(arguments: &[String]) -> Result<()> {
+    let (_broker, variables) = test_environment()?;
+    run(cargo().args(["test", "--workspace"]).args(arguments).envs(variables))
+}
+
+fn bench(arguments: &[String]) -> Result<()> {
+    run(cargo().args(["build", "--release", "--package", "freshet-cli"]))?;
+    run(cargo().args(["run", "--release", "--package", "freshet-bench", "--"]).args(arguments))
+}
+
+fn broker() -> Result<()> {
+    let (_broker, variables) = test_environment()?;
+    for (name, value) in variables {
+        println!("export {name}='{}'", value.replace('\'', r"'\''"));
+    }
+    eprintln!("The broker is running. Ctrl-C stops it.");
+    loop {
+        std::thread::park();
+    }
+}
+
+/// Starts a broker, and gives the variables through which tests find it and the other tools.
+fn test_environment() -> Result<(Broker, [(&'static str, String); 3])> {
+    let (classpath, python) = (kafka_classpath()?, python()?);
+    let broker = Broker::start()?;
+    let variables = [
+        ("FRESHET_TEST_KAFKA", broker.address().to_owned()),
+        ("FRESHET_TEST_KAFKA_CLASSPATH", classpath),
+        ("FRESHET_TEST_PYTHON", python.display().to_string()),
+    ];
+    Ok((broker, variables))
+}
+
+fn cargo() -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(root());
+    // Build scripts that watch these would run again if they saw this crate's values.
+    for (name, _) in env::vars_os() {
+        let is_ours =
+            |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+        if name.to_str().is_some_and(is_ours) {
+            command.env_remove(name);
+        }
+    }
+    command
+}
