@@ -6,6 +6,8 @@ mod field;
 pub mod headers;
 mod kafka;
 mod partitioner;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
