@@ -130,6 +130,22 @@ impl Input {
         Ok(())
     }
 
+    /// The record that starts at `offset`, if the file still holds it.
+    pub fn record_at(&self, framing: Framing, offset: u64) -> Result<Option<Vec<u8>>, FileError> {
+        let (length, mut buffer) = (self.length()?.max(offset), Vec::new());
+        let mut size = 1 << 10;
+        loop {
+            let bytes = self.read(offset..length.min(offset + size), &mut buffer)?;
+            let (start, end) = framing.next_record(bytes, 0);
+            if end.is_some() || offset + size >= length {
+                return Ok(framing
+                    .content(&bytes[start..end.unwrap_or(bytes.len())])
+                    .map(Vec::from));
+            }
+            size *= 8;
+        }
+    }
+
     /// The length so far and whether it is final. A file that is being unpacked is awaited up to
     /// `wanted` bytes; a pipe is never awaited.
     pub(super) fn extent(&self, wanted: u64, growing: bool) -> Result<(u64, bool), FileError> {

@@ -1,0 +1,291 @@
+//! Adding an epoch's partial results to each key's accumulators.
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use freshet_data::{Datum, Datums, Field, Packer, Position, hash_key, unpack};
+use freshet_expr::{Accumulators, AggregateCall, Extreme};
+use freshet_plan::Aggregate;
+
+use super::{Method, label};
+use crate::fault::{Cause, Fault};
+use crate::lower::Lowering;
+use crate::operators::arrange::commit;
+use crate::operators::upsert::replace;
+use crate::rows::{Chunk, Packed, Row, Rows, Stamp};
+use crate::stage::{Epoch, Operator, Output, Site, worker_of};
+use crate::trace::{Arrangement, Cursor};
+
+pub struct Reduce {
+    calls: Vec<Call>,
+    keep_empty_groups: bool,
+    /// The group with no key is on this worker, and must exist before it has rows.
+    seeds: bool,
+    arrangement: Arrangement,
+    /// Each group's arguments, for the calls that keep them.
+    values: Arrangement,
+    chunks: Vec<Chunk>,
+    site: Rc<Site>,
+}
+
+struct Call {
+    method: Method,
+    label: Vec<u8>,
+    /// With one slot, for the group at hand.
+    accumulator: Box<dyn Accumulators>,
+}
+
+/// The call as its accumulator is fed.
+pub fn fed(call: &AggregateCall, method: Method) -> AggregateCall {
+    if method == Method::Distinct { call.without_distinct() } else { call.clone() }
+}
+
+pub fn position_columns(position: &Position) -> [Datum<'static>; 5] {
+    let Position { high, source, partition, offset, sequence } = *position;
+    [high, source.into(), partition.into(), offset as i64, sequence.into()].map(Datum::Int)
+}
+
+fn next_int(datums: &mut Datums<'_>) -> i64 {
+    datums.next().and_then(Datum::int).expect("an integer that this operator packed")
+}
+
+fn next_position(datums: &mut Datums<'_>) -> Position {
+    let [high, source, partition, offset, sequence] = std::array::from_fn(|_| next_int(datums));
+    let (source, partition, sequence) = (source as u32, partition as u32, sequence as u32);
+    Position { high, source, partition, offset: offset as u64, sequence }
+}
+
+impl Reduce {
+    pub fn new(
+        aggregate: &Aggregate,
+        methods: &[Method],
+        arrangement: Arrangement,
+        values: Arrangement,
+        cx: &Lowering<'_, '_>,
+    ) -> Self {
+        let call = |(index, (call, &method))| {
+            let mut accumulator = fed(call, method).accumulators();
+            accumulator.resize(1);
+            Call { method, label: label(index), accumulator }
+        };
+        Self {
+            calls: aggregate.calls.iter().zip(methods).enumerate().map(call).collect(),
+            keep_empty_groups: aggregate.keep_empty_groups || aggregate.row_when_empty,
+            seeds: aggregate.row_when_empty
+                && worker_of(hash_key(&[]), cx.scope.peers()) == cx.scope.index(),
+            arrangement,
+            values,
+            chunks: Vec::new(),
+            site: Rc::clone(&cx.site),
+        }
+    }
+
+    /// The partial result of no rows, for the group with no key.
+    fn seed(&mut self) -> Chunk {
+        let mut rows = Rows::default();
+        let mut packer = Packer::row(rows.packed.buffer());
+        packer.extend([0, 0, 0].map(Datum::Int));
+        for call in self.calls.iter_mut().filter(|call| call.method == Method::Combined) {
+            call.accumulator.save(0, &mut packer);
+        }
+        rows.packed.seal(hash_key(&[]), 0, 1);
+        rows.into()
+    }
+
+    /// Brings the changes to the kept arguments into their arrangement.
+    fn keep_values(&self, rows: &Packed, epoch: Epoch) {
+        let keeps = |call: &&Call| !matches!(call.method, Method::Combined | Method::InOrder);
+        let labels: Vec<_> = self.calls.iter().filter(keeps).map(|call| &call.label).collect();
+        if labels.is_empty() {
+            return;
+        }
+        let mut changes = Packed::default();
+        for row in consolidate(rows, 0..rows.len()) {
+            if labels.iter().any(|label| row.value().starts_with(label)) {
+                changes.push(row);
+            }
+        }
+        self.values.insert(epoch.number, Arc::new(changes));
+    }
+}
+
+/// The sorted rows in a range, with the diffs of equal ones summed.
+fn consolidate(rows: &Packed, range: Range<usize>) -> impl Iterator<Item = Row<'_>> + Clone {
+    let mut rows = range.map(|index| rows.get(index)).peekable();
+    let sums = std::iter::from_fn(move || {
+        let mut row = rows.next()?;
+        while let Some(equal) = rows.next_if(|next| next.order(&row).is_eq()) {
+            row.diff += equal.diff;
+        }
+        Some(row)
+    });
+    sums.filter(|row| row.diff != 0)
+}
+
+impl Call {
+    /// Feeds the group's changed arguments. `values` has this epoch's changes in it.
+    fn follow(
+        &mut self,
+        rows: &Packed,
+        changed: Range<usize>,
+        values: &mut Cursor<'_>,
+        site: &Site,
+    ) {
+        let first = rows.get(changed.start);
+        let skip = self.label.len();
+        if self.method == Method::Recomputed {
+            self.accumulator.reset(0);
+        }
+        let mut feed = |arguments: Datums<'_>, diff, position| {
+            let arguments: Vec<_> = arguments.collect();
+            if let Err(error) = self.accumulator.update(0, &arguments, diff, &position) {
+                let (reason, fields) = (error.to_string(), Arc::<[Field]>::default());
+                site.set_aside(Fault {
+                    cause: Cause::Expression,
+                    reason,
+                    position,
+                    row: Vec::new(),
+                    fields,
+                });
+            }
+        };
+        values.seek(first.hash, first.key());
+        if self.method == Method::Recomputed {
+            for ((value, count), offset) in values.from(&self.label).through(&self.label).zip(0..) {
+                let mut datums = unpack(&value[skip..]);
+                let high = next_int(&mut datums);
+                feed(datums, count, Position { high, offset, ..Position::MIN });
+            }
+            return;
+        }
+        for change in consolidate(rows, changed) {
+            let mut datums = unpack(&change.value()[skip..]);
+            if self.method == Method::InOrder {
+                datums.next();
+                let position = next_position(&mut datums);
+                feed(datums, change.diff, position);
+            } else {
+                let after = values.count_of(change.value());
+                let diff = i64::from(after > 0) - i64::from(after - change.diff > 0);
+                if diff != 0 {
+                    feed(datums, diff, Position::MIN);
+                }
+            }
+        }
+    }
+
+    /// The value at one end of the group's arguments, after the changes.
+    ///
+    /// Nothing lies beyond both the old result and the changes, so the search starts there, past
+    /// any values that were retracted earlier but are not merged away yet.
+    fn extreme<'a>(
+        &self,
+        end: Extreme,
+        old: Datum<'_>,
+        [first, last]: [Row<'_>; 2],
+        values: &mut Cursor<'a>,
+    ) -> Datum<'a> {
+        let mut held = self.label.clone();
+        Packer::key(&mut held).push(old);
+        let held = (!old.is_null()).then_some(&held[..]);
+        values.seek(first.hash, first.key());
+        let found = match end {
+            Extreme::Min => {
+                values.from(held.map_or(first.value(), |held| held.min(first.value()))).next()
+            }
+            Extreme::Max => {
+                values.through(held.map_or(last.value(), |held| held.max(last.value()))).next_back()
+            }
+        };
+        let own = found.and_then(|(value, _)| value.strip_prefix(&self.label[..]));
+        own.and_then(|value| unpack(value).next()).unwrap_or(Datum::Null)
+    }
+}
+
+impl Operator for Reduce {
+    fn receive(&mut self, _input: usize, chunk: Chunk, _out: &mut Output) {
+        self.chunks.push(chunk);
+    }
+
+    fn finish(&mut self, epoch: Epoch, out: &mut Output) {
+        if std::mem::take(&mut self.seeds) {
+            let seed = self.seed();
+            self.chunks.push(seed);
+        }
+        if self.chunks.is_empty() {
+            return;
+        }
+        let Rows { packed: rows, stamps } = Rows::concat(std::mem::take(&mut self.chunks)).sorted();
+        self.keep_values(&rows, epoch);
+        let snapshots = [self.arrangement.snapshot(), self.values.snapshot()];
+        let [mut states, mut values] = snapshots.each_ref().map(|snapshot| Cursor::new(snapshot));
+        let mut changes = Rows::default();
+        let mut state = Vec::new();
+        let mut extremes = vec![Datum::Null; self.calls.len()];
+        for group in rows.groups() {
+            let first = rows.get(group.start);
+            let old = states.only_value(first.hash, first.key());
+            let mut saved = unpack(old.unwrap_or_default());
+            let mut count = saved.next().and_then(Datum::int).unwrap_or(0);
+            for (call, extreme) in self.calls.iter_mut().zip(&mut extremes) {
+                call.accumulator.reset(0);
+                match (call.method, saved.next()) {
+                    (Method::Extreme(_), state) => *extreme = state.unwrap_or(Datum::Null),
+                    (_, Some(state)) => call.accumulator.merge(0, state),
+                    (_, None) => {}
+                }
+            }
+            let mut time = saved.next().and_then(Datum::int).unwrap_or(i64::MIN);
+
+            let mut next = group.start;
+            let mut cause = None;
+            while next < group.end {
+                let mut partial = unpack(rows.get(next).value());
+                if next_int(&mut partial) != 0 {
+                    break;
+                }
+                count += next_int(&mut partial);
+                time = time.max(next_int(&mut partial));
+                let combined = self.calls.iter_mut().filter(|call| call.method == Method::Combined);
+                combined.zip(partial).for_each(|(call, state)| call.accumulator.merge(0, state));
+                if !stamps.headers(next).is_empty() {
+                    cause =
+                        cause.into_iter().chain([next]).max_by_key(|&at| stamps.get(at).position);
+                }
+                next += 1;
+            }
+
+            state.clear();
+            let mut packer = Packer::row(&mut state);
+            packer.int(count);
+            for (call, extreme) in self.calls.iter_mut().zip(&mut extremes) {
+                let labelled = |&index: &usize| rows.get(index).value().starts_with(&call.label);
+                let changed = next..next + (next..group.end).take_while(labelled).count();
+                next = changed.end;
+                if let Method::Extreme(end) = call.method {
+                    if !changed.is_empty() {
+                        let ends = [changed.start, changed.end - 1].map(|index| rows.get(index));
+                        *extreme = call.extreme(end, *extreme, ends, &mut values);
+                    }
+                    packer.push(*extreme);
+                } else {
+                    if !changed.is_empty() {
+                        call.follow(&rows, changed, &mut values, &self.site);
+                    }
+                    call.accumulator.save(0, &mut packer);
+                }
+            }
+            packer.int(time);
+
+            let new = (count != 0 || self.keep_empty_groups).then_some(&state[..]);
+            let changed = replace(&mut changes.packed, first.hash, first.key(), old, new);
+            if cause.is_some() || new.is_none() {
+                let stamp =
+                    Stamp { changed_at: time, ..*cause.map_or(&Stamp::NONE, |at| stamps.get(at)) };
+                changes.stamp_last(changed, &stamp, cause.map_or(&[], |at| stamps.headers(at)));
+            }
+        }
+        commit(&self.arrangement, epoch, changes, out);
+    }
+}

@@ -1,0 +1,9 @@
+//! One operator a file, each with the method of [`Lowering`](crate::lower::Lowering) that builds it.
+
+pub mod aggregate;
+pub mod arrange;
+pub mod changes;
+pub mod join;
+pub mod linear;
+pub mod sink;
+pub mod upsert;

@@ -1,0 +1,101 @@
+//! Event time and order.
+//!
+//! Each collection has a [`Clock`], which tells how far it has come by the end of an epoch. Marks
+//! start at the sources, are lowered by operators that hold rows back, and are agreed among the
+//! workers through a timely frontier before a window or join acts on them.
+
+mod frontier;
+mod gate;
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use freshet_data::Position;
+pub use frontier::agree;
+pub use gate::{Gate, Wait};
+use serde::{Deserialize, Serialize};
+
+/// How far a collection has come.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    /// `i64::MAX` once the collection is complete.
+    pub watermark: i64,
+    /// The source and partition whose watermark this is.
+    pub holder: (u32, u32),
+    /// The collection does not hold back an operator's other inputs.
+    pub quiet: bool,
+    /// No row of a backlog that is still to come has a lower position. It is the same on every
+    /// worker, and [`Position::MAX`] when all is read.
+    pub unread: Position,
+    /// The most by which a source's watermark trails its highest event time.
+    pub delay: i64,
+    /// Every source is a complete file.
+    pub bounded: bool,
+}
+
+impl Mark {
+    /// Before anything is known.
+    pub const START: Self = Self {
+        watermark: i64::MIN,
+        holder: (0, 0),
+        quiet: false,
+        unread: Position::MIN,
+        delay: 0,
+        bounded: false,
+    };
+
+    /// Of a collection that will not change again.
+    pub const COMPLETE: Self = Self {
+        watermark: i64::MAX,
+        quiet: true,
+        unread: Position::MAX,
+        bounded: true,
+        ..Self::START
+    };
+
+    /// The mark of two inputs together: the lower watermark of those that are not quiet or, if
+    /// both are, the higher of those that may still go on.
+    pub fn and(self, other: Self) -> Self {
+        let rank = |mark: &Self| {
+            let watermark = i128::from(mark.watermark);
+            (
+                mark.quiet,
+                mark.watermark == i64::MAX,
+                if mark.quiet { -watermark } else { watermark },
+            )
+        };
+        Self {
+            unread: self.unread.min(other.unread),
+            delay: self.delay.max(other.delay),
+            bounded: self.bounded && other.bounded,
+            ..std::cmp::min_by_key(self, other, rank)
+        }
+    }
+}
+
+/// A collection's mark on this worker. It is that of the present epoch once the collection's
+/// frontier has passed the epoch.
+#[derive(Clone)]
+pub struct Clock(Rc<dyn Fn() -> Mark>);
+
+impl Clock {
+    pub fn new(mark: impl Fn() -> Mark + 'static) -> Self {
+        Self(Rc::new(mark))
+    }
+
+    /// A clock that an operator sets before it ends each epoch.
+    pub fn settable() -> (Self, Rc<Cell<Mark>>) {
+        let cell = Rc::new(Cell::new(Mark::START));
+        let shown = Rc::clone(&cell);
+        (Self::new(move || shown.get()), cell)
+    }
+
+    pub fn all(clocks: impl IntoIterator<Item = Clock>) -> Self {
+        let clocks: Vec<_> = clocks.into_iter().collect();
+        Self::new(move || clocks.iter().map(Clock::mark).fold(Mark::COMPLETE, Mark::and))
+    }
+
+    pub fn mark(&self) -> Mark {
+        (self.0)()
+    }
+}

@@ -1,0 +1,152 @@
+//! Reading a table with no dataflow, on any thread.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use freshet_data::{Datum, Packer, hash_key};
+use freshet_expr::{Comparison, Expr, Op};
+use freshet_plan::{Column, Node, Plan, RelationId, Step};
+use serde::{Deserialize, Serialize};
+
+use crate::dataflows::Table;
+use crate::fault::Fault;
+use crate::rows::Stamp;
+use crate::scan::{Program, Scan};
+use crate::stage::{Epoch, Site};
+use crate::trace::{Cursor, Snapshot, sum};
+
+/// Past this many keys, the combinations of several `IN` lists cost more than a scan may.
+const MOST_KEYS: usize = 1 << 20;
+
+/// One worker's part of a table at the end of one epoch.
+#[derive(Clone)]
+pub struct View {
+    batches: Snapshot,
+    program: Arc<Program>,
+    width: usize,
+    key: usize,
+}
+
+/// A query that takes one table's rows one by one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Read {
+    pub relation: RelationId,
+    pub columns: Vec<Column>,
+    pub steps: Vec<Step>,
+}
+
+impl Read {
+    pub fn of(plan: &Plan) -> Option<Self> {
+        match &plan.node {
+            Node::Table { relation, columns } => {
+                Some(Self { relation: *relation, columns: columns.clone(), steps: Vec::new() })
+            }
+            Node::Map { input, steps } => {
+                let mut read = Self::of(input)?;
+                read.steps.extend_from_slice(steps);
+                Some(read)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl View {
+    pub(crate) fn new(table: &Table) -> Self {
+        Self {
+            batches: table.index.arrangement.snapshot(),
+            program: Arc::clone(&table.program),
+            width: table.fields.len(),
+            key: table.index.key,
+        }
+    }
+
+    /// Gives `take` each resulting row of these parts of one table, with its count, and returns
+    /// the rows that were set aside. If the first steps pin the key down, only those keys are read.
+    pub fn read(
+        parts: &[View],
+        read: &Read,
+        now: i64,
+        take: &mut dyn FnMut(&[Datum<'_>], i64),
+    ) -> Vec<Fault> {
+        let Some(first) = parts.first() else { return Vec::new() };
+        let mut program = first.program.inherit();
+        program.read(first.width, &read.columns);
+        let keys = first.keys(&program, &read.steps);
+        program.extend(&read.steps);
+        let site = Rc::new(Site::default());
+        site.epoch.set(Epoch { number: 0, now });
+        let mut scan = Scan::new(program, &site);
+        scan.prepare(&Default::default());
+        let mut visit = |parts: [&[u8]; 2], count| {
+            scan.packed(parts, count, &Stamp::NONE, &[], true, |update| {
+                take(update.row, count);
+                Ok(())
+            });
+        };
+        for part in parts {
+            if let Some(keys) = &keys {
+                let mut cursor = Cursor::new(&part.batches);
+                for key in keys {
+                    cursor
+                        .seek(hash_key(key), key)
+                        .for_each(|(value, count)| visit([key, value], count));
+                }
+            } else {
+                let rows = sum(part.batches.iter().cloned());
+                (0..rows.len())
+                    .map(|at| rows.get(at))
+                    .for_each(|row| visit([row.bytes, &[]], row.diff));
+            }
+        }
+        site.faults.take()
+    }
+
+    /// The packed keys outside which the leading filters let no row pass.
+    fn keys(&self, program: &Program, steps: &[Step]) -> Option<Vec<Vec<u8>>> {
+        let filters: Vec<&Expr> = (steps.iter())
+            .map_while(
+                |step| if let Step::Filter(predicate) = step { Some(predicate) } else { None },
+            )
+            .collect();
+        let mut keys = vec![Vec::new()];
+        for packed in 0..self.key {
+            let is_key = |column| program.origin(column) == Some(packed);
+            let mut values = filters.iter().find_map(|filter| pinned_values(filter, &is_key))?;
+            values.sort_unstable();
+            values.dedup();
+            if keys.len() * values.len() > MOST_KEYS {
+                return None;
+            }
+            let extended = |key: &Vec<u8>, value: &Datum<'_>| {
+                let mut key = key.clone();
+                Packer::key(&mut key).push(*value);
+                key
+            };
+            keys = keys
+                .iter()
+                .flat_map(|key| values.iter().map(|value| extended(key, value)))
+                .collect();
+        }
+        Some(keys)
+    }
+}
+
+/// The values that a column must have one of for the predicate to be true, if it says so.
+fn pinned_values<'e>(predicate: &'e Expr, is_it: &dyn Fn(usize) -> bool) -> Option<Vec<Datum<'e>>> {
+    let is_column = |expr: &Expr| expr.as_column().is_some_and(is_it);
+    let within = |part: &'e Expr| pinned_values(part, is_it);
+    match (&predicate.op, &predicate.args[..]) {
+        (Op::And | Op::IsTrue | Op::Try | Op::Required, parts) => parts.iter().find_map(within),
+        (Op::Or, parts) => Some(parts.iter().map(within).collect::<Option<Vec<_>>>()?.concat()),
+        (Op::Compare(Comparison::Eq) | Op::NotDistinct | Op::In, [column, values @ ..])
+            if is_column(column) =>
+        {
+            values.iter().map(Expr::constant).collect()
+        }
+        (Op::Compare(Comparison::Eq) | Op::NotDistinct, [value, column]) if is_column(column) => {
+            Some(vec![value.constant()?])
+        }
+        _ => None,
+    }
+}
