@@ -1,13 +1,22 @@
 //! Bytes to rows and back.
 //!
 //! An [`Encoding`] says how a key, a value or a file is written. [`decoder`] and [`encoder`]
-//! compile it once, into something that allocates nothing for each record.
+//! compile it once, into something that allocates nothing for each record. A file's decoder
+//! comes from its [`FileLayout`], which knows its header.
 
 mod codec;
+mod csv;
+mod display;
 mod encoding;
 mod format;
+mod infer;
+mod json;
 mod kafka;
+mod layout;
 pub mod registry;
+mod scalar;
+#[cfg(test)]
+mod tests;
 mod window;
 
 use std::sync::Arc;
@@ -15,8 +24,12 @@ use std::sync::Arc;
 use registry::Registry;
 
 pub use codec::{DecodeError, Decoder, EncodeError, Encoded, Encoder, FormatError};
+pub use display::TextWriter;
 pub use encoding::{DateOrder, DecimalSeparator, Encoding, Nullable};
 pub use format::Format;
+pub use infer::infer_file_columns;
+pub use json::{JsonWriter, Spelling};
+pub use layout::{FileLayout, file_header};
 pub use window::WindowSuffix;
 
 /// Reads the fields whose indices are `wanted`, which ascend.
@@ -30,6 +43,9 @@ pub fn decoder(
         Format::Kafka | Format::None => {
             Box::new(kafka::Primitive(wanted.first().map(|&index| encoding.fields[index].clone())))
         }
+        Format::Json => Box::new(json::JsonDecoder::new(encoding, wanted)),
+        Format::Delimited => Box::new(csv::RowDecoder::delimited(encoding, wanted)),
+        Format::Csv => return Err(FormatError("CSV needs a file's header; use DELIMITED".into())),
         other => return Err(FormatError(format!("the {other} format cannot be read"))),
     })
 }
@@ -44,6 +60,8 @@ pub fn encoder(
         Format::Kafka | Format::None => {
             Box::new(kafka::Primitive(encoding.fields.first().cloned()))
         }
+        Format::Json => Box::new(json::JsonEncoder::new(encoding)),
+        Format::Delimited | Format::Csv => Box::new(csv::RowEncoder::new(encoding)),
         other => return Err(FormatError(format!("the {other} format cannot be written"))),
     })
 }
