@@ -176,9 +176,7 @@ fn cell_type(cell: &str, encoding: &Encoding) -> Type {
     let reads_as = |ty: &Type| match times::read(cell, ty, encoding.date_order) {
         Ok(_) => cell.parse::<i64>().is_err(),
         // Three short numbers are as likely a version or a code.
-        Err(why) => {
-            why == times::AMBIGUOUS && (cell.contains('/') || cell.len() > "dd.mm.yy".len())
-        }
+        Err(why) => why == times::AMBIGUOUS && (cell.contains('/') || times::has_full_year(cell)),
     };
     let kinds: &[Type] =
         if cell.contains(':') { &[Type::Time, Type::Timestamp] } else { &[Type::Date] };

@@ -49,13 +49,18 @@ pub fn read(text: &str, ty: &Type, order: Option<DateOrder>) -> Result<i64, Why>
 /// The order that `text` must be in, if its day is too high for a month.
 pub fn evidence(text: &str) -> Option<DateOrder> {
     let fits = |order| read_date(split_time(text).0, Some(order)).is_ok();
-    let parts = Parts::of(split_time(text).0)?;
     match (fits(DateOrder::Dmy), fits(DateOrder::Mdy)) {
-        _ if !parts.ends_with_year() => None,
+        _ if !has_full_year(text) => None,
         (true, false) => Some(DateOrder::Dmy),
         (false, true) => Some(DateOrder::Mdy),
         _ => None,
     }
+}
+
+/// Whether a date is two short numbers and then a year of four digits.
+pub fn has_full_year(text: &str) -> bool {
+    let parts = Parts::of(split_time(text).0);
+    matches!(parts, Some(Parts([Part::Short(_), Part::Short(_), Part::Year(_)])))
 }
 
 /// `YYYYMMDD`, `YYYYMMDDhhmmss` or milliseconds since 1970.
@@ -170,10 +175,6 @@ impl Parts {
             *parts.get_mut(count)? = part;
             count += 1;
         }
-    }
-
-    fn ends_with_year(&self) -> bool {
-        matches!(self.0, [Part::Short(_), Part::Short(_), Part::Year(_)])
     }
 }
 
