@@ -23,7 +23,7 @@ const CONSUMER_DEFAULTS: Pairs = &[
     ("fetch.max.bytes", "4194304"),
     // A partition whose queue was full waits for both of these before it is fetched again.
     ("fetch.queue.backoff.ms", "5"),
-    ("fetch.wait.max.ms", "25"),
+    ("fetch.wait.max.ms", "10"),
 ];
 const CONSUMER_FIXED: Pairs = &[
     ("auto.offset.reset", "error"),
@@ -35,7 +35,7 @@ const CONSUMER_FIXED: Pairs = &[
 
 const PRODUCER_DEFAULTS: Pairs = &[
     // A reader holds at least one batch of each partition, so batches are kept modest.
-    ("batch.size", "262144"),
+    ("batch.size", "131072"),
     // A commit does not wait for this.
     ("linger.ms", "50"),
     ("queue.buffering.max.kbytes", "16384"),
@@ -44,9 +44,11 @@ const PRODUCER_DEFAULTS: Pairs = &[
 const PRODUCER_FIXED: Pairs =
     &[("delivery.report.only.error", "true"), ("enable.idempotence", "true")];
 
-/// The bytes fetched ahead for a topic, among all its partitions and so among all its readers.
-/// The client's bookkeeping takes about three times as much again when records are small.
-const PREFETCH_BYTES: u32 = 6 << 20;
+/// One fetch from every partition of a topic, and so from all its readers together. The client's
+/// bookkeeping takes about three times as much again when records are small.
+const FETCH_BYTES: u32 = 3 << 20;
+/// Enough to keep a worker busy while a fetch from idle partitions holds up that of a busy one.
+const QUEUED_FETCHES: u32 = 3;
 
 pub struct Settings {
     pub brokers: String,
@@ -75,11 +77,11 @@ impl Settings {
 
     /// For a reader of a topic that has this many partitions in all.
     pub fn consumer(&self, partitions: u32) -> ClientConfig {
-        let share = (PREFETCH_BYTES / partitions.max(1)).clamp(16 << 10, 1 << 20);
+        let share = (FETCH_BYTES / partitions.max(1)).clamp(16 << 10, 1 << 20);
         let mut config = from_pairs(CONSUMER_DEFAULTS);
         config.set("max.partition.fetch.bytes", share.to_string());
-        config.set("queued.max.messages.kbytes", (share >> 10).to_string());
-        config.set("queued.min.messages", (share / 128).to_string());
+        config.set("queued.max.messages.kbytes", (QUEUED_FETCHES * share / 1024).to_string());
+        config.set("queued.min.messages", (QUEUED_FETCHES * share / 128).to_string());
         self.complete(config, "consumer", CONSUMER_FIXED)
     }
 
