@@ -27,6 +27,7 @@ impl Rules {
     }
 
     /// Packs the scalar that `value` spells.
+    #[inline]
     pub fn read(
         self,
         value: &str,

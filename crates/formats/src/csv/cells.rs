@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use memchr::memchr;
+use memchr::{memchr, memchr3};
 
 use crate::scalar::Why;
 
@@ -69,14 +69,14 @@ impl Dialect {
 
     #[inline]
     fn unquoted_end(&self, bytes: &[u8], mut at: usize) -> usize {
-        let first = self.delimiter[0];
-        while let Some(&byte) = bytes.get(at) {
-            if matches!(byte, b'\n' | b'\r') || byte == first && self.is_delimiter(&bytes[at..]) {
-                break;
+        while let Some(length) = memchr3(self.delimiter[0], b'\n', b'\r', &bytes[at..]) {
+            at += length;
+            if bytes[at].is_ascii() || self.is_delimiter(&bytes[at..]) {
+                return at;
             }
             at += 1;
         }
-        at
+        bytes.len()
     }
 }
 

@@ -90,12 +90,16 @@ impl RowDecoder {
 impl Decoder for RowDecoder {
     fn decode(&mut self, bytes: &[u8], out: &mut Packer<'_>) -> Result<(), DecodeError> {
         self.split(bytes).map_err(DecodeError::Malformed)?;
+        // Checking the row once is quicker than checking each of its cells.
+        let row = str::from_utf8(bytes).ok();
         for column in &mut self.columns {
             let cell = &self.cells[column.cell];
             let content = cell.content(bytes, &mut self.unquoted);
-            let read = str::from_utf8(content)
-                .map_err(|_| NOT_UTF8)
-                .and_then(|text| self.values.read(text, cell.quoted, column, out));
+            let read = match row {
+                Some(row) if content.len() == cell.range.len() => Ok(&row[cell.range.clone()]),
+                _ => str::from_utf8(content).map_err(|_| NOT_UTF8),
+            }
+            .and_then(|text| self.values.read(text, cell.quoted, column, out));
             if let Err(why) = read {
                 push_invalid(&column.field, content, why, out);
             }

@@ -1,6 +1,7 @@
 //! Writes a row of cells, without a line ending.
 
 use freshet_data::{Datum, Field, Type};
+use memchr::{memchr2, memchr3};
 
 use crate::scalar::write_scalar;
 use crate::{DecimalSeparator, EncodeError, Encoded, Encoder, Encoding, Format, TextWriter};
@@ -10,6 +11,8 @@ pub struct RowEncoder {
     /// A writer for each column of a CSV file. `DELIMITED` needs none.
     writers: Option<Vec<TextWriter>>,
     decimal_comma: bool,
+    /// Whether no number or time value can need quotes.
+    plain_numbers: bool,
     /// Whether a lone NULL is a null key.
     bare_key: bool,
     /// Whether an empty string is written as NULL is, unless it comes first.
@@ -20,10 +23,12 @@ pub struct RowEncoder {
 impl RowEncoder {
     pub fn new(encoding: &Encoding) -> Self {
         let writers = encoding.fields.iter().map(|field| TextWriter::new(&field.ty));
+        let decimal_comma = encoding.decimal_separator == Some(DecimalSeparator::Comma);
         Self {
+            plain_numbers: !decimal_comma && ",;|\t ".contains(encoding.delimiter.unwrap_or(',')),
             delimiter: encoding.delimiter.unwrap_or(',').to_string().into_bytes().into(),
             writers: (encoding.format == Format::Csv).then(|| writers.collect()),
-            decimal_comma: encoding.decimal_separator == Some(DecimalSeparator::Comma),
+            decimal_comma,
             bare_key: encoding.is_key && encoding.is_bare(),
             lossy: encoding.lossy,
             cell: Vec::new(),
@@ -47,10 +52,12 @@ impl RowEncoder {
                 }
                 (Some(writers), _) => writers[index].write(datum, out),
             }
-            if self.decimal_comma && matches!(datum, Datum::Double(_) | Datum::Decimal(_)) {
+            let is_number = matches!(datum, Datum::Double(_) | Datum::Decimal(_));
+            if self.decimal_comma && is_number {
                 out[start..].iter_mut().filter(|byte| **byte == b'.').for_each(|byte| *byte = b',');
             }
-            if self.needs_quotes(&out[start..], index == 0) {
+            let is_plain = self.plain_numbers && (is_number || matches!(datum, Datum::Int(_)));
+            if !is_plain && self.needs_quotes(&out[start..], index == 0) {
                 self.quote(start, out);
             }
         }
@@ -64,15 +71,11 @@ impl RowEncoder {
             return is_first || !self.lossy;
         };
         // Part of a longer delimiter may cause needless quotes, which change no value.
-        let (delimiter, csv) = (self.delimiter[0], self.writers.is_some());
-        let is_special = |byte: u8| {
-            (byte == delimiter)
-                | matches!(byte, b'"' | b'\n' | b'\r')
-                | csv & matches!(byte, b',' | b';' | b'\t')
-        };
         first <= b'#'
             || last <= b' '
-            || cell.iter().fold(false, |any, &byte| any | is_special(byte))
+            || memchr2(self.delimiter[0], b'"', cell).is_some()
+            || memchr2(b'\n', b'\r', cell).is_some()
+            || self.writers.is_some() && memchr3(b',', b';', b'\t', cell).is_some()
     }
 
     fn quote(&mut self, start: usize, out: &mut Vec<u8>) {

@@ -70,6 +70,9 @@ fn explain(bytes: &[u8], fault: &str) -> DecodeError {
         Err(_) if bytes.first() == Some(&0) => "not JSON: it starts with a zero byte, as AVRO, \
                                                  PROTOBUF and JSON_SR records do"
             .into(),
+        Err(_) if bytes.starts_with(b"{\0") => {
+            "not JSON in UTF-8; if it comes from a UTF-16 file, state the file's ENCODING".into()
+        }
         Err(error) => format!("not JSON: {} at byte {}", error.error_type, error.index),
     })
 }
