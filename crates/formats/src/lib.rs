@@ -4,6 +4,7 @@
 //! compile it once, into something that allocates nothing for each record. A file's decoder
 //! comes from its [`FileLayout`], which knows its header.
 
+mod avro;
 mod codec;
 mod csv;
 mod display;
@@ -11,8 +12,10 @@ mod encoding;
 mod format;
 mod infer;
 mod json;
+mod json_schema;
 mod kafka;
 mod layout;
+mod protobuf;
 pub mod registry;
 mod scalar;
 #[cfg(test)]
@@ -36,7 +39,7 @@ pub use window::WindowSuffix;
 pub fn decoder(
     encoding: &Encoding,
     wanted: &[usize],
-    _registry: Option<&Arc<dyn Registry>>,
+    registry: Option<&Arc<dyn Registry>>,
 ) -> Result<Box<dyn Decoder>, FormatError> {
     encoding.validate()?;
     Ok(match encoding.format {
@@ -46,14 +49,16 @@ pub fn decoder(
         Format::Json => Box::new(json::JsonDecoder::new(encoding, wanted)),
         Format::Delimited => Box::new(csv::RowDecoder::delimited(encoding, wanted)),
         Format::Csv => return Err(FormatError("CSV needs a file's header; use DELIMITED".into())),
-        other => return Err(FormatError(format!("the {other} format cannot be read"))),
+        Format::Avro | Format::JsonSr | Format::Protobuf | Format::ProtobufNoSr => {
+            registry::decoder(encoding, wanted, registry)?
+        }
     })
 }
 
 /// Writes rows of the encoding's fields.
 pub fn encoder(
     encoding: &Encoding,
-    _registry: Option<&Arc<dyn Registry>>,
+    registry: Option<&Arc<dyn Registry>>,
 ) -> Result<Box<dyn Encoder>, FormatError> {
     encoding.validate()?;
     Ok(match encoding.format {
@@ -62,6 +67,8 @@ pub fn encoder(
         }
         Format::Json => Box::new(json::JsonEncoder::new(encoding)),
         Format::Delimited | Format::Csv => Box::new(csv::RowEncoder::new(encoding)),
-        other => return Err(FormatError(format!("the {other} format cannot be written"))),
+        Format::Avro | Format::JsonSr | Format::Protobuf | Format::ProtobufNoSr => {
+            registry::encoder(encoding, registry)?
+        }
     })
 }

@@ -70,6 +70,22 @@ impl EmbeddedRegistry {
         })
     }
 
+    /// Registers a test's import, and gives its version. Its id is counted down from the highest,
+    /// so that the topics' own schemas keep theirs.
+    pub(super) fn register_import(
+        &self,
+        name: &str,
+        schema: &Schema,
+    ) -> Result<u32, RegistryError> {
+        let id = {
+            let schemas = &self.lock().schemas;
+            let fits = |id: &u32| schemas.get(id).is_none_or(|known| known == schema);
+            (1..=i32::MAX as u32).rev().find(fits)
+        };
+        let id = self.register_as(name, schema, id)?;
+        Ok(self.lock().subjects[name].iter().take_while(|own| **own != id).count() as u32 + 1)
+    }
+
     fn lock(&self) -> MutexGuard<'_, Contents> {
         self.contents.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -1,9 +1,31 @@
 //! Schema registries: where the formats that frame records with a schema id keep their schemas.
 
+mod connection;
+pub(crate) mod convert;
+pub(crate) mod document;
 mod embedded;
+mod framing;
+mod http;
+mod layout;
+mod spelling;
+mod statements;
+#[cfg(test)]
+mod tests;
+pub(crate) mod wire;
+
+use std::sync::Arc;
 
 pub use embedded::EmbeddedRegistry;
+use framing::{FramedDecoder, FramedEncoder};
+pub use http::HttpRegistry;
+use layout::Layout;
 use serde::{Deserialize, Serialize};
+pub use spelling::{from_spelling, register_spelled, to_spelling};
+pub use statements::{
+    check_schema, infer_columns, name_key_record, register_sink, register_source,
+};
+
+use crate::{Decoder, Encoder, Encoding, Format, FormatError};
 
 /// The language that a schema is written in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,4 +95,38 @@ pub trait Registry: Send + Sync {
 /// The subject that holds the schemas of a topic's keys or values.
 pub fn subject(topic: &str, is_key: bool) -> String {
     format!("{topic}-{}", if is_key { "key" } else { "value" })
+}
+
+/// The decoder of a format that has schemas.
+pub(crate) fn decoder(
+    encoding: &Encoding,
+    wanted: &[usize],
+    registry: Option<&Arc<dyn Registry>>,
+) -> Result<Box<dyn Decoder>, FormatError> {
+    Ok(match encoding.format {
+        Format::ProtobufNoSr => Layout::generate(encoding)
+            .and_then(|(_, layout)| layout.reader(encoding, wanted))
+            .map_err(FormatError)?,
+        format => Box::new(FramedDecoder::new(encoding, wanted, required(format, registry)?)),
+    })
+}
+
+/// The encoder of a format that has schemas.
+pub(crate) fn encoder(
+    encoding: &Encoding,
+    registry: Option<&Arc<dyn Registry>>,
+) -> Result<Box<dyn Encoder>, FormatError> {
+    Ok(match encoding.format {
+        Format::ProtobufNoSr => {
+            Layout::generate(encoding).map_err(FormatError)?.1.writer(encoding.is_bare())
+        }
+        format => Box::new(FramedEncoder::new(encoding, required(format, registry)?)),
+    })
+}
+
+fn required(
+    format: Format,
+    registry: Option<&Arc<dyn Registry>>,
+) -> Result<Arc<dyn Registry>, FormatError> {
+    registry.cloned().ok_or_else(|| FormatError(statements::no_registry(format)))
 }
