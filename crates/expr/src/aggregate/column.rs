@@ -1,6 +1,6 @@
 //! A column of accumulators, one for each group.
 
-use freshet_data::{Datum, Packer, Position, Type};
+use freshet_data::{Datum, Datums, Packer, Position, Type};
 
 use crate::{Context, EvalError, Outcome};
 
@@ -53,6 +53,17 @@ pub(super) trait Aggregate: 'static {
         self.merge(&mut state, saved);
         state
     }
+}
+
+/// What a saved list holds.
+#[inline]
+pub(super) fn parts(saved: Datum<'_>) -> Datums<'_> {
+    saved.list().unwrap_or_default().iter()
+}
+
+#[inline]
+pub(super) fn next_int(parts: &mut Datums<'_>) -> i64 {
+    parts.next().and_then(Datum::int).unwrap_or(0)
 }
 
 pub(super) fn new(aggregate: impl Aggregate) -> Box<dyn Accumulators> {

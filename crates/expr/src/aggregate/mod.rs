@@ -3,14 +3,21 @@
 //! Invariant: a saved state is one datum that depends only on the rows that it stands for, however
 //! they were split, merged or taken back. The few aggregates that depend on order say so.
 
+mod cardinality;
 mod column;
+mod exact;
 mod functions;
 mod held;
+mod lists;
+mod moments;
+mod resolve;
 mod simple;
+mod sum;
+mod tally;
 
 use std::fmt;
 
-use freshet_data::{Datum, Type};
+use freshet_data::{Datum, Decimal, Type};
 use serde::{Deserialize, Serialize};
 
 pub use column::Accumulators;
@@ -19,8 +26,14 @@ pub(crate) use functions::FUNCTIONS;
 
 use crate::function::Body;
 use crate::{Context, Expr, Function, Outcome, Semantics, TypeError};
+use cardinality::Cardinality;
 use column::Aggregate;
+use exact::Exact;
+use lists::{Best, CollectList, CollectSet};
+use moments::{Correlation, Variance};
 use simple::Count;
+use sum::{Sum, Totals};
+use tally::Tally;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AggregateCall {
@@ -46,6 +59,16 @@ pub enum Extreme {
 enum Method {
     Count(Count),
     Extreme(Extreme),
+    SumIntegers(Sum),
+    SumDoubles(Sum),
+    SumDecimals(Sum),
+    Variance(Variance),
+    Correlation(Correlation),
+    CollectList(CollectList),
+    CollectSet(CollectSet),
+    Best(Best),
+    Tally(Tally),
+    Cardinality(Cardinality),
 }
 
 /// Evaluates `$body` with the [`Aggregate`] that a method holds.
@@ -54,6 +77,25 @@ macro_rules! with_aggregate {
         match $method {
             Method::Count($aggregate) => $body,
             Method::Extreme($aggregate) => $body,
+            Method::SumIntegers(sum) => {
+                let $aggregate = &Totals::<i128>::new(sum);
+                $body
+            }
+            Method::SumDoubles(sum) => {
+                let $aggregate = &Totals::<Exact>::new(sum);
+                $body
+            }
+            Method::SumDecimals(sum) => {
+                let $aggregate = &Totals::<Decimal>::new(sum);
+                $body
+            }
+            Method::Variance($aggregate) => $body,
+            Method::Correlation($aggregate) => $body,
+            Method::CollectList($aggregate) => $body,
+            Method::CollectSet($aggregate) => $body,
+            Method::Best($aggregate) => $body,
+            Method::Tally($aggregate) => $body,
+            Method::Cardinality($aggregate) => $body,
         }
     };
 }
@@ -90,7 +132,7 @@ impl AggregateCall {
             message: format!("{}: {}", function.name, error.message),
             ..error
         })?;
-        Ok(Self {
+        let call = Self {
             args: resolved.args.into_iter().map(|arg| arg.contained(semantics)).collect(),
             distinct: (distinct || resolved.counts_distinct)
                 && !matches!(resolved.method, Method::Extreme(_)),
@@ -99,7 +141,30 @@ impl AggregateCall {
             parameters: resolved.parameters,
             method: resolved.method,
             ty: resolved.ty.unwrap_or(ty),
-        })
+        };
+        match call.method {
+            Method::CollectList(_) if distinct => {
+                Self::new("COLLECT_SET", call.args, false, call.filter, semantics)
+            }
+            _ if distinct && call.is_order_sensitive() => {
+                Err(TypeError::new(format!("{} does not take DISTINCT", function.name)))
+            }
+            _ => Ok(call),
+        }
+    }
+
+    /// Makes `COLLECT_LIST` or `COLLECT_SET` drop the values beyond this many.
+    pub fn limit_collected(&mut self, values: usize) {
+        if let Method::CollectList(CollectList { limit })
+        | Method::CollectSet(CollectSet { limit }) = &mut self.method
+        {
+            *limit = values;
+        }
+    }
+
+    /// The function's name, in upper case.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     pub fn ty(&self) -> &Type {
@@ -126,11 +191,25 @@ impl AggregateCall {
     }
 
     pub fn accumulators(&self) -> Box<dyn Accumulators> {
+        if self.distinct {
+            return column::new(Tally::Distinct);
+        }
+        self.plain_accumulators()
+    }
+
+    fn plain_accumulators(&self) -> Box<dyn Accumulators> {
         with_aggregate!(&self.method, aggregate => column::new(aggregate.clone()))
     }
 
     /// The result for a state that this call's accumulators saved.
     pub fn finish<'a>(&self, state: Datum<'a>, cx: &'a Context) -> Outcome<'a> {
+        if self.distinct {
+            return tally::finish_distinct(self, state, cx);
+        }
+        self.finish_plain(state, cx)
+    }
+
+    fn finish_plain<'a>(&self, state: Datum<'a>, cx: &'a Context) -> Outcome<'a> {
         with_aggregate!(&self.method, aggregate => aggregate.finish(state, &self.ty, cx))
     }
 
