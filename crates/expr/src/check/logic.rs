@@ -91,7 +91,13 @@ impl Expr {
 
     /// Finishes the predicate of a `clause` such as `WHERE`, which keeps the rows where it is TRUE.
     pub fn predicate(self, clause: &str, semantics: Semantics) -> Result<Self, TypeError> {
-        Ok(Self::all(self.condition(clause)?.conjuncts()).contained(semantics))
+        let conjuncts = self.condition(clause)?.conjuncts();
+        if semantics == Semantics::Standard || !conjuncts.iter().any(Self::can_fail) {
+            return Ok(Self::all(conjuncts));
+        }
+        // Each is contained alone, so that an optimizer can still part them, and the first that is
+        // not TRUE guards the rest.
+        Ok(Self::all(conjuncts.into_iter().map(|part| part.or_null().test(Op::IsTrue)).collect()))
     }
 
     /// Under ksqlDB's rules, fails where this operand is NULL.
