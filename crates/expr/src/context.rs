@@ -42,6 +42,10 @@ impl Context {
 
     #[inline]
     pub fn begin_row(&mut self, position: &Position) {
+        // An arena keeps its largest chunk, which one huge row must not leave behind.
+        if self.arena.allocated_bytes() > Self::MAX_VALUE_BYTES {
+            self.arena = Bump::new();
+        }
         self.arena.reset();
         self.position = *position;
         self.draws.set(0);
