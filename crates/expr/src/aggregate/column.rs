@@ -66,8 +66,8 @@ pub(super) fn next_int(parts: &mut Datums<'_>) -> i64 {
     parts.next().and_then(Datum::int).unwrap_or(0)
 }
 
-pub(super) fn new(aggregate: impl Aggregate) -> Box<dyn Accumulators> {
-    Box::new(Column { aggregate, slots: Vec::new() })
+pub(super) fn new(aggregate: &(impl Aggregate + Clone)) -> Box<dyn Accumulators> {
+    Box::new(Column { aggregate: aggregate.clone(), slots: Vec::new() })
 }
 
 struct Column<A: Aggregate> {

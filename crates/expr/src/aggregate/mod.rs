@@ -192,13 +192,13 @@ impl AggregateCall {
 
     pub fn accumulators(&self) -> Box<dyn Accumulators> {
         if self.distinct {
-            return column::new(Tally::Distinct);
+            return column::new(&Tally::Distinct);
         }
         self.plain_accumulators()
     }
 
     fn plain_accumulators(&self) -> Box<dyn Accumulators> {
-        with_aggregate!(&self.method, aggregate => column::new(aggregate.clone()))
+        with_aggregate!(&self.method, aggregate => column::new(aggregate))
     }
 
     /// The result for a state that this call's accumulators saved.
