@@ -7,6 +7,7 @@
 mod aggregate;
 mod check;
 mod context;
+pub mod datetime;
 mod display;
 mod error;
 mod eval;
