@@ -231,6 +231,7 @@ impl<'a> Parser<'a> {
     }
 
     fn definition(&mut self, schema: &Value, name: String, depth: usize) -> Result<Node, Fault> {
+        self.budget.spend_text(name.len())?;
         if schema["type"] == "fixed" {
             let size = parameter(&schema["size"]).ok_or("an Avro fixed needs a \"size\"")?;
             return Ok(Node::Scalar(bytes(schema, Some(size))?));
@@ -238,6 +239,7 @@ impl<'a> Parser<'a> {
         if schema["type"] == "enum" {
             let symbols = list(schema, "symbols")?;
             self.budget.spend(depth, symbols.len())?;
+            self.budget.spend_text(symbols.iter().filter_map(Value::as_str).map(str::len).sum())?;
             let symbols = symbols.iter().map(|symbol| symbol.as_str().map(String::from));
             let symbols = symbols.collect::<Option<_>>().ok_or("a symbol must be a string")?;
             return Ok(Node::Scalar(Scalar::Enum(symbols)));
@@ -255,6 +257,7 @@ impl<'a> Parser<'a> {
             let node = self.node(&field["type"], namespace_of(&name), depth + 1)?;
             let default = field.get("default").and_then(|value| encode_default(&node, value));
             let name = field["name"].as_str().ok_or("an Avro field needs a \"name\"")?;
+            self.budget.spend_text(name.len() + default.as_ref().map_or(0, Vec::len))?;
             members.push(Member { default, ..Member::new(name, node) });
         }
         self.open.pop();

@@ -1,7 +1,7 @@
 //! Writes Avro from values of the schema's own SQL type.
 
 use freshet_data::{Datum, Type};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::schema::{Member, Node, Scalar, is_variant};
 use crate::registry::convert::{integer, unfit, with_twos_complement};
@@ -158,36 +158,39 @@ fn bytes(value: &[u8], size: Option<u32>, out: &mut Vec<u8>) -> Result<(), Fault
 /// The bytes of a field's default, or `None` if it does not fit the field.
 pub fn encode_default(node: &Node, default: &Value) -> Option<Vec<u8>> {
     let mut out = Vec::new();
-    let listed = |items: Option<Vec<Vec<u8>>>| {
-        let (items, mut out) = (items?, Vec::new());
-        block(items.len(), &mut out, |out| out.extend(items.concat()));
-        Some(out)
-    };
+    put_default(node, default, &mut out).map(|()| out)
+}
+
+fn put_default(node: &Node, default: &Value, out: &mut Vec<u8>) -> Option<()> {
+    // Defaults take in those of inner fields, and so can multiply at each level.
+    const MAX_BYTES: usize = 1 << 20;
+    let start = out.len();
     match (node, default) {
-        (Node::Null, Value::Null) => {}
-        (Node::Union(branches), _) => {
-            let fitting =
-                |(b, index): (&Member, i64)| Some((index, encode_default(&b.node, default)?));
-            let (index, encoded) = branches.iter().zip(0..).find_map(fitting)?;
-            put_signed(index, &mut out);
-            out.extend(encoded);
-        }
+        _ if start > MAX_BYTES => None,
+        (Node::Null, Value::Null) => Some(()),
+        (Node::Union(branches), _) => branches.iter().zip(0..).find_map(|(branch, index)| {
+            out.truncate(start);
+            put_signed(index, out);
+            put_default(&branch.node, default, out)
+        }),
         (Node::Record(fields), Value::Object(given)) => {
-            for field in fields {
-                let own = given.get(&field.name).map(|own| encode_default(&field.node, own));
-                out.extend(own.unwrap_or_else(|| field.default.clone())?);
-            }
+            fields.iter().try_for_each(|field| match given.get(&field.name) {
+                Some(own) => put_default(&field.node, own, out),
+                None => field.default.as_ref().map(|own| out.extend_from_slice(own)),
+            })
         }
         (Node::Array(item) | Node::Map(item), Value::Array(items)) => {
-            return listed(items.iter().map(|own| encode_default(item, own)).collect());
+            block(items.len(), out, |out| {
+                items.iter().try_for_each(|own| put_default(item, own, out))
+            })
         }
-        (Node::Map(entry), Value::Object(entries)) => {
-            let pairs = entries.iter().map(|(k, v)| serde_json::json!({"key": k, "value": v}));
-            return listed(pairs.map(|pair| encode_default(entry, &pair)).collect());
+        (Node::Map(_), Value::Object(entries)) => {
+            let pairs = entries.iter().map(|(key, own)| json!({"key": key, "value": own}));
+            put_default(node, &pairs.collect(), out)
         }
         (Node::Scalar(Scalar::Bytes(_, size)), Value::String(text)) => {
             let latin1: Option<Vec<u8>> = text.chars().map(|char| char.try_into().ok()).collect();
-            bytes(&latin1?, *size, &mut out).ok()?;
+            bytes(&latin1?, *size, out).ok()
         }
         (Node::Scalar(own), _) => {
             let datum = match own {
@@ -196,9 +199,8 @@ pub fn encode_default(node: &Node, default: &Value) -> Option<Vec<u8>> {
                 Scalar::String | Scalar::Enum(_) => Datum::Str(default.as_str()?),
                 _ => Datum::Int(default.as_i64()?),
             };
-            scalar(own, datum, &mut out).ok()?;
+            scalar(own, datum, out).ok()
         }
-        _ => return None,
+        _ => None,
     }
-    Some(out)
 }

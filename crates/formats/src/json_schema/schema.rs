@@ -142,13 +142,15 @@ impl<'a> Parser<'a> {
         own.sort_by_key(|(_, schema)| parameter(&schema["connect.index"]).unwrap_or(u32::MAX));
         for (name, schema) in own {
             let node = self.node(schema, file, depth)?;
+            let default = schema.get("default").map(Value::to_string);
+            self.budget.spend_text(name.len() + default.as_ref().map_or(0, String::len))?;
             properties.push(Property {
                 name: name.clone(),
                 label: format!("{}:", Value::from(name.as_str())),
                 visible: node.sql_type().is_some(),
                 node,
                 required: required.contains(name.as_str()),
-                default: schema.get("default").map(Value::to_string),
+                default,
             });
         }
         let mut seen = HashSet::new();

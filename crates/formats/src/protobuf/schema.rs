@@ -218,6 +218,7 @@ impl<'a> Parser<'a> {
     fn message(&mut self, name: &str) -> Result<Message, Fault> {
         let (message, proto3) = self.messages[name];
         self.budget.spend(2 * self.open.len(), 1 + message.field.len())?;
+        self.budget.spend_text(message.oneof_decl.iter().map(|own| own.name().len() + 1).sum())?;
         self.open.push(name.into());
         let mut oneofs = vec![Vec::new(); message.oneof_decl.len()];
         let mut fields = Vec::new();
@@ -243,6 +244,7 @@ impl<'a> Parser<'a> {
         scope: &str,
         proto3: bool,
     ) -> Result<Field, Fault> {
+        self.budget.spend_text(field.name().len())?;
         let kind = match &field.type_name {
             _ if field.r#type() == ProtoType::Group => Kind::Unsupported,
             Some(name) => self.named(name, scope, field)?,
@@ -279,6 +281,7 @@ impl<'a> Parser<'a> {
                 return Ok(Kind::Leaf(leaf));
             } else if let Some(own) = self.enums.get(&full) {
                 self.budget.spend(0, own.value.len())?;
+                self.budget.spend_text(own.value.iter().map(|value| value.name().len()).sum())?;
                 let symbols = own.value.iter().map(|value| (value.number(), value.name().into()));
                 return Ok(Kind::Leaf(Leaf::Enum(symbols.collect())));
             } else if self.open.contains(&full) {

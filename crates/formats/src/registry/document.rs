@@ -9,6 +9,7 @@ use super::{Registry, RegistryError, Schema};
 const MAX_IMPORTS: usize = 1000;
 pub const MAX_DEPTH: usize = 200;
 const MAX_TYPES: usize = 200_000;
+const MAX_TEXT_BYTES: usize = 64 << 20;
 
 pub struct Document {
     pub text: String,
@@ -50,9 +51,19 @@ impl Document {
 #[derive(Default)]
 pub struct Budget {
     types: usize,
+    text: usize,
 }
 
 impl Budget {
+    /// Counts names and default values, which are copied with their type.
+    pub fn spend_text(&mut self, bytes: usize) -> Result<(), Fault> {
+        self.text += bytes;
+        match self.text {
+            ..=MAX_TEXT_BYTES => Ok(()),
+            _ => Err(format!("the schema expands to more than {} MiB", MAX_TEXT_BYTES >> 20)),
+        }
+    }
+
     pub fn spend(&mut self, depth: usize, types: usize) -> Result<(), Fault> {
         self.types += types;
         if depth > MAX_DEPTH {

@@ -76,12 +76,15 @@ pub fn header(id: u32, layout: &Layout) -> Vec<u8> {
     header
 }
 
+/// A reader, or why no record with its header can be read.
+type Compiled = Result<Box<dyn Decoder>, Fault>;
+
 /// Reads each record with the schema that it was written with.
 pub struct FramedDecoder {
     encoding: Encoding,
     wanted: Vec<usize>,
     registry: Arc<dyn Registry>,
-    readers: Vec<(Box<[u8]>, Result<Box<dyn Decoder>, Fault>)>,
+    readers: Vec<(Box<[u8]>, Compiled)>,
     by_header: HashMap<Box<[u8]>, usize>,
     last: usize,
 }

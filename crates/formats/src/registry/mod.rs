@@ -25,6 +25,7 @@ pub use statements::{
     check_schema, infer_columns, name_key_record, register_sink, register_source,
 };
 
+use crate::kafka::Primitive;
 use crate::{Decoder, Encoder, Encoding, Format, FormatError};
 
 /// The language that a schema is written in.
@@ -104,6 +105,7 @@ pub(crate) fn decoder(
     registry: Option<&Arc<dyn Registry>>,
 ) -> Result<Box<dyn Decoder>, FormatError> {
     Ok(match encoding.format {
+        _ if is_keyless(encoding) => Box::new(Primitive(None)),
         Format::ProtobufNoSr => Layout::generate(encoding)
             .and_then(|(_, layout)| layout.reader(encoding, wanted))
             .map_err(FormatError)?,
@@ -117,11 +119,17 @@ pub(crate) fn encoder(
     registry: Option<&Arc<dyn Registry>>,
 ) -> Result<Box<dyn Encoder>, FormatError> {
     Ok(match encoding.format {
+        _ if is_keyless(encoding) => Box::new(Primitive(None)),
         Format::ProtobufNoSr => {
             Layout::generate(encoding).map_err(FormatError)?.1.writer(encoding.is_bare())
         }
         format => Box::new(FramedEncoder::new(encoding, required(format, registry)?)),
     })
+}
+
+/// With no key column, keys are ignored and written as null, and have no schema.
+fn is_keyless(encoding: &Encoding) -> bool {
+    encoding.is_key && encoding.fields.is_empty()
 }
 
 fn required(

@@ -47,7 +47,7 @@ pub fn from_spelling(
     spelled: &Value,
     registry: &dyn Registry,
 ) -> Result<Option<Vec<u8>>, RegistryError> {
-    if spelled.is_null() {
+    if spelled.is_null() || super::is_keyless(encoding) {
         return Ok(None);
     }
     let (mut bytes, layout) = if encoding.format.needs_registry() {

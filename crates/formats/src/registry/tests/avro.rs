@@ -130,3 +130,21 @@ fn a_schema_that_doubles_at_each_level_is_refused() {
     let refused = inferred(AVRO, &*registry_with(AVRO, schema)).unwrap_err();
     assert!(refused.to_string().contains("expands to more than"));
 }
+
+#[test]
+fn defaults_of_unions_maps_and_records_are_written() {
+    let inner = json!({"type": "record", "name": "I", "fields": [
+        {"name": "s", "type": ["null", "string"], "default": "x"}]});
+    let mut schema = record("R", &[("m", json!({"type": "map", "values": inner}))]);
+    schema["fields"][0]["default"] = json!({"k": {}});
+    let written = respell(AVRO, &*registry_with(AVRO, schema), &json!({}));
+    assert_eq!(written, json!({"m": {"k": {"s": "x"}}}));
+}
+
+#[test]
+fn a_long_name_that_is_used_many_times_is_refused() {
+    let mut uses = vec![("first", record("Big", &[(&"n".repeat(1 << 20), json!("int"))]))];
+    uses.resize(1000, ("again", json!("Big")));
+    let refused = inferred(AVRO, &*registry_with(AVRO, record("R", &uses))).unwrap_err();
+    assert!(refused.to_string().contains("more than 64 MiB"));
+}

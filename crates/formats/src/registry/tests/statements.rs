@@ -71,3 +71,11 @@ fn the_embedded_registry_reopens_and_refuses_a_later_version() {
     std::fs::write(directory.path().join("schemas.json"), r#"{"version":2,"contents":0}"#).unwrap();
     assert!(open().is_err_and(|error| error.to_string().contains("has version 2")));
 }
+
+#[test]
+fn a_key_with_no_column_is_ignored() {
+    let (registry, key) =
+        (registry_with(Format::Avro, "long"), Encoding::key(Format::Avro, vec![]));
+    assert_eq!(decode(&key, &registry, b"junk"), Ok(Vec::new()));
+    assert_eq!(encode(&key, &registry, &[]), b"");
+}
