@@ -1,8 +1,5 @@
 //! Dropping digits from numbers.
 
-use std::fmt::Write;
-
-use bumpalo::Bump;
 use dashu_int::ops::DivEuclid;
 use freshet_data::{Datum, Decimal, Type};
 
@@ -11,9 +8,10 @@ use super::arguments::Arguments;
 use super::math::decimal;
 use crate::Semantics::{Ksqldb, Standard};
 use crate::check::decimal_type;
+use crate::eval::{decimal_to_double, double_to_decimal};
 use crate::function::Param::{BigInt, Decimal as Exact, Double, Int};
 use crate::function::{Prepared, prepared};
-use crate::{Context, Expr, Kind, Outcome, Overload, TypeError};
+use crate::{Expr, Kind, Outcome, Overload, TypeError};
 
 functions! { Kind::Scalar, "Numbers";
     /// The least whole number that is not below the argument, of the same type and scale.
@@ -49,8 +47,8 @@ functions! { Kind::Scalar, "Numbers";
         Overload::prepare(&[Exact], Exact, |call| Nearest.prepare(call))
             .typed_by(result_type::<0, false>)
             .only(Ksqldb),
-        Overload::eval(&[BigInt, Int], Double, |a, cx| Nearest.to_places(a, cx)),
-        Overload::eval(&[Double, Int], Double, |a, cx| Nearest.to_places(a, cx)),
+        Overload::eval(&[BigInt, Int], Double, |a, _| Nearest.to_places(a)),
+        Overload::eval(&[Double, Int], Double, |a, _| Nearest.to_places(a)),
         Overload::prepare(&[Exact, Int], Exact, |call| Nearest.prepare(call)).only(Ksqldb),
         Overload::prepare(&[Exact, Int], Exact, |call| Nearest.prepare(call))
             .typed_by(result_type::<1, true>)
@@ -63,8 +61,8 @@ functions! { Kind::Scalar, "Numbers";
         Overload::eval(&[Double], BigInt, |a, _| Ok(Datum::Int(a.double(0) as i64))).only(Ksqldb),
         Overload::prepare(&[Exact], Exact, |call| TowardZero.prepare(call))
             .typed_by(result_type::<0, false>),
-        Overload::eval(&[BigInt, Int], Double, |a, cx| TowardZero.to_places(a, cx)),
-        Overload::eval(&[Double, Int], Double, |a, cx| TowardZero.to_places(a, cx)),
+        Overload::eval(&[BigInt, Int], Double, |a, _| TowardZero.to_places(a)),
+        Overload::eval(&[Double, Int], Double, |a, _| TowardZero.to_places(a)),
         Overload::prepare(&[Exact, Int], Exact, |call| TowardZero.prepare(call)),
     ]
 }
@@ -126,21 +124,13 @@ impl Rounding {
         })
     }
 
-    fn to_places<'a>(self, args: &[Datum<'a>], cx: &Context) -> Outcome<'a> {
+    /// Rounds the shortest decimal that reads back as the number, so 1.005 has a tie at two places.
+    fn to_places<'a>(self, args: &[Datum<'a>]) -> Outcome<'a> {
         let value = args[0].double().unwrap_or(args.int(0) as f64);
-        Ok(Datum::Double(self.double(value, args.int(1), cx.arena())))
-    }
-
-    /// Rounds the shortest decimal that reads back as `value`, so 1.005 has a tie at two places.
-    fn double(self, value: f64, places: i64, arena: &Bump) -> f64 {
-        let mut text = bumpalo::collections::String::new_in(arena);
-        let decimal = write!(text, "{value:e}").ok().and_then(|()| text.parse().ok());
-        let rounded = decimal.and_then(|decimal| {
-            text.clear();
-            write!(text, "{}", self.decimal(decimal, places)).ok()?;
-            text.parse().ok()
-        });
-        // Infinity and NaN have no digits.
-        rounded.unwrap_or(value)
+        if !value.is_finite() {
+            return Ok(args[0]);
+        }
+        let rounded = self.decimal(double_to_decimal(value)?, args.int(1));
+        Ok(Datum::Double(decimal_to_double(&rounded)))
     }
 }
