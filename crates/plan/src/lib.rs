@@ -3,6 +3,8 @@
 //! The planner records every decision here, the choice of semantics included. The dataflow and the
 //! engine only obey.
 
+mod build;
+mod explain;
 mod node;
 mod query;
 mod relation;

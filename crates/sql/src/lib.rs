@@ -3,7 +3,9 @@
 pub mod ast;
 mod catalog;
 mod error;
+mod optimize;
 mod parser;
+mod query;
 mod settings;
 
 pub use catalog::{Catalog, Change, QueryEntry, RelationEntry, TopicOptions};
@@ -12,4 +14,5 @@ pub use parser::{
     MAX_DEPTH, MAX_DIGITS, MAX_STATEMENT_BYTES, StatementText, Variables, parse_expression,
     parse_statement, parse_type, split,
 };
+pub use query::{BoundSelect, Persistent, Target, bind_constant, bind_persistent, bind_select};
 pub use settings::{Accepts, Scope, Setting, Settings, ShownSetting};

@@ -1,0 +1,217 @@
+//! `EXPLAIN`: a plan as text, one operator a line, each above its inputs.
+
+use std::fmt::{self, Display, Formatter};
+
+use freshet_data::Field;
+use freshet_expr::Expr;
+
+use crate::build::names;
+use crate::{
+    Aggregate, Cadence, CalendarUnit, Emit, Join, Kind, Millis, Node, Plan, Relation, RelationId,
+    Step, StreamJoin, Unmatched, Version, Window, WindowShape,
+};
+
+type Relations<'a> = &'a dyn Fn(RelationId) -> Option<&'a Relation>;
+
+impl Plan {
+    /// Shows the operators, and in brackets the state that each keeps.
+    pub fn explain<'a>(&'a self, relations: Relations<'a>) -> impl Display + 'a {
+        fmt::from_fn(move |f| write_plan(f, self, relations, 0))
+    }
+}
+
+fn write_plan(
+    f: &mut Formatter,
+    plan: &Plan,
+    relations: Relations,
+    mut depth: usize,
+) -> fmt::Result {
+    for line in lines(plan, relations) {
+        writeln!(f, "{:indent$}{line}", "", indent = 2 * depth)?;
+        depth += 1;
+    }
+    plan.inputs().into_iter().try_for_each(|input| write_plan(f, input, relations, depth))
+}
+
+fn lines(plan: &Plan, relations: Relations) -> Vec<String> {
+    let name =
+        |id: &RelationId| relations(*id).map_or(format!("#{}", id.0), |found| found.name.clone());
+    let key_of =
+        |input: &Plan, key: &[usize]| list(key.iter().map(|&index| &input.fields[index].name));
+    vec![match &plan.node {
+        Node::Map { input, steps } => return step_lines(&input.fields, steps, &plan.fields),
+        Node::Records { relation, from_topic, .. } => {
+            let origin = if *from_topic { " from its topic" } else { "" };
+            format!("Records {}{origin}: {}", name(relation), list(plan.names()))
+        }
+        Node::Table { relation, .. } => format!("Table {}: {}", name(relation), list(plan.names())),
+        Node::Values { rows } => format!("Values: {}", count(rows.len() as u64, "row")),
+        Node::Upsert { input, key } => {
+            format!("Upsert by {} [keeps a row per key]", key_of(input, key))
+        }
+        Node::Changes { input, key } => format!("Changes by {}", key_of(input, key)),
+        Node::Aggregate(aggregate) => aggregate_line(aggregate),
+        Node::Join(join) => format!("Join {} [keeps every row of both sides]", matching(join)),
+        Node::StreamJoin(node) => stream_join_line(node),
+        Node::LookupJoin(node) => {
+            let (version, kept) = match node.version {
+                Version::AtRowTime => ("at the row's time", "the table's recent versions"),
+                Version::AsOfRowTime => {
+                    ("as of the row's time", "the table's recent versions, and rows that wait")
+                }
+                Version::Latest => ("latest version", "the table"),
+            };
+            format!("LookupJoin {}; {version} [keeps {kept}]", matching(&node.join))
+        }
+        Node::Union { .. } => "Union".to_owned(),
+    }]
+}
+
+/// The last step comes first, and shows the names of the `result`.
+fn step_lines(input: &[Field], steps: &[Step], result: &[Field]) -> Vec<String> {
+    let (mut fields, mut lines) = (input.to_vec(), Vec::new());
+    for (index, step) in steps.iter().enumerate() {
+        let columns = names(&fields);
+        let show = |expr: &Expr| expr.display(&columns).to_string();
+        let is_last = index + 1 == steps.len();
+        lines.push(match step {
+            Step::Filter(predicate) if *predicate == Expr::boolean(true) => {
+                "Skip null values".to_owned()
+            }
+            Step::Filter(predicate) => format!("Filter {}", show(predicate)),
+            Step::Project(exprs) if is_last => {
+                let items = exprs.iter().map(show).zip(result).map(|(text, Field { name, .. })| {
+                    if name.is_empty() || text == *name {
+                        text
+                    } else {
+                        format!("{text} as {name}")
+                    }
+                });
+                format!("Project {}", list(items))
+            }
+            Step::Project(exprs) => format!("Project {}", list(exprs.iter().map(show))),
+            Step::Unnest(arrays) => format!("Unnest {}", list(arrays.iter().map(show))),
+            Step::SetTime(time) => format!("SetTime {}", show(time)),
+            Step::Require { predicate, .. } => format!("Require {}", show(predicate)),
+        });
+        fields = step.fields(&fields);
+    }
+    lines.reverse();
+    lines
+}
+
+fn aggregate_line(aggregate: &Aggregate) -> String {
+    let columns = aggregate.input.names();
+    let mut line = "Aggregate".to_owned();
+    if !aggregate.keys.is_empty() {
+        line += &format!(" by {}", list(aggregate.keys.iter().map(|key| key.display(&columns))));
+    }
+    line += &format!(": {}", list(aggregate.calls.iter().map(|call| call.display(&columns))));
+    let clauses = [aggregate.window.as_ref().map(window), trigger(aggregate.emit)];
+    clauses.into_iter().flatten().for_each(|clause| line += &format!("; {clause}"));
+
+    let retracts = aggregate.input.kind() == Kind::Table;
+    let holds_values =
+        aggregate.calls.iter().any(|call| call.distinct || retracts && !call.is_retractable());
+    let held = if holds_values { "the values" } else { "a row" };
+    let per = match &aggregate.window {
+        None if aggregate.keys.is_empty() => String::new(),
+        None if aggregate.keep_empty_groups => " per group, even an emptied one".to_owned(),
+        None => " per group".to_owned(),
+        Some(Window { retention: None, .. }) => " per group and open window".to_owned(),
+        Some(Window { retention: Some(kept), .. }) => {
+            format!(" per group and window, for {}", duration(*kept))
+        }
+    };
+    format!("{line} [keeps {held}{per}]")
+}
+
+fn window(window: &Window) -> String {
+    let shifted = |offset: Millis| {
+        if offset == 0 { String::new() } else { format!(" offset {}", duration(offset)) }
+    };
+    let shape = match &window.shape {
+        WindowShape::Hopping { size, advance, offset } if size == advance => {
+            format!("tumbling {}{}", duration(*size), shifted(*offset))
+        }
+        WindowShape::Hopping { size, advance, offset } => {
+            format!("hopping {} by {}{}", duration(*size), duration(*advance), shifted(*offset))
+        }
+        WindowShape::Calendar { count: amount, unit, zone, offset } => {
+            let size = match unit {
+                CalendarUnit::Millisecond => duration(*amount),
+                CalendarUnit::Day => count(amount.unsigned_abs(), "day"),
+                CalendarUnit::Week => count(amount.unsigned_abs(), "week"),
+                CalendarUnit::Month => count(amount.unsigned_abs(), "month"),
+            };
+            format!("tumbling {size} in {zone}{}", shifted(*offset))
+        }
+        WindowShape::Session { gap } => format!("sessions {} apart", duration(*gap)),
+        WindowShape::Sliding { size } => format!("sliding {}", duration(*size)),
+        WindowShape::Count { size, advance } => {
+            return format!("{} by {advance}", count(*size, "row"));
+        }
+    };
+    format!("{shape}, grace {}", duration(window.grace))
+}
+
+fn trigger(emit: Emit) -> Option<String> {
+    let every = |cadence| match cadence {
+        Cadence::Rows(rows) => format!("every {}", count(rows, "row")),
+        Cadence::ProcessingTime(period) => format!("every {}", duration(period)),
+    };
+    let text = match emit {
+        Emit::Changes => return None,
+        Emit::Final => "emit final".to_owned(),
+        Emit::Every { cadence, mode } => format!("emit {}, {mode:?}", every(cadence)),
+        Emit::OnWatermark { early, late, mode } => {
+            let firing = |name, cadence: Option<_>| {
+                cadence.map_or(String::new(), |cadence| format!(", {name} {}", every(cadence)))
+            };
+            format!("emit on watermark{}{}, {mode:?}", firing("early", early), firing("late", late))
+        }
+    };
+    Some(text.to_lowercase())
+}
+
+fn stream_join_line(node: &StreamJoin) -> String {
+    format!(
+        "StreamJoin {}; from {} before to {} after, grace {}{} [keeps rows for {}]",
+        matching(&node.join),
+        duration(node.before),
+        duration(node.after),
+        duration(node.grace),
+        if node.unmatched == Unmatched::AtOnce { "; unmatched rows at once" } else { "" },
+        duration(node.before.max(node.after) + node.grace),
+    )
+}
+
+fn matching(join: &Join) -> String {
+    let (left, right) = (join.left.names(), join.right.names());
+    let equals = if join.nulls_match { "IS NOT DISTINCT FROM" } else { "=" };
+    let mut text = format!("{:?}", join.kind).to_lowercase();
+    if !join.on.is_empty() {
+        let pairs = join
+            .on
+            .iter()
+            .map(|(l, r)| format!("{} {equals} {}", l.display(&left), r.display(&right)));
+        text += &format!(" on {}", list(pairs));
+    }
+    if let Some(condition) = &join.condition {
+        text += &format!(" where {}", condition.display(&[left, right].concat()));
+    }
+    text
+}
+
+fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.is_empty() { "nothing".to_owned() } else { items.join(", ") }
+}
+
+fn count(amount: u64, unit: &str) -> String {
+    format!("{amount} {unit}{}", if amount == 1 { "" } else { "s" })
+}
+
+fn duration(millis: Millis) -> String {
+    format!("{:#}", jiff::SignedDuration::from_millis(millis))
+}

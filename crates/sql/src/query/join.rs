@@ -1,0 +1,290 @@
+//! Joins: what a match needs, and which operator the kinds of the inputs call for.
+
+use freshet_data::{Field, Type};
+use freshet_expr::{Comparison, Expr};
+use freshet_plan::{EventTime, Join, JoinKind, Kind, LookupJoin, Node, Plan, Step, Version};
+
+use super::expr::ExprBinder;
+use super::key::{Equality, JoinFacts, Key, Side};
+use super::names::{Namer, ROWTIME};
+use super::rows::Rows;
+use super::scope::{Class, Named, Scope};
+use super::source::refuse_as_of;
+use super::{Binder, Located, Purpose, Target, invalid, unsupported};
+use crate::ast::{self, BinaryOp, ExprKind, JoinConstraint, TableRef};
+use crate::{Result, Span};
+
+/// Which operator joins two inputs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Method {
+    Relational,
+    Within,
+    /// Looks up the table on this side for each row of the stream on the other.
+    Lookup(Side),
+}
+
+impl Binder<'_> {
+    pub(super) fn join(&self, written: &ast::Join) -> Result<Rows> {
+        refuse_as_of(&written.left)?;
+        let (mut left, mut right) =
+            (self.table_ref(&written.left)?, self.table_ref(&written.right)?);
+        let span = written.kind.span;
+        let kind = match written.kind.value {
+            ast::JoinKind::Inner | ast::JoinKind::Cross => JoinKind::Inner,
+            ast::JoinKind::Left => JoinKind::Left,
+            ast::JoinKind::Right => JoinKind::Right,
+            ast::JoinKind::Full => JoinKind::Full,
+        };
+        let method = self.method(written, kind, left.plan.kind(), right.plan.kind())?;
+        let version = self.version(&written.right, method, &left)?;
+        if kind == JoinKind::Full && self.purpose == Purpose::Persistent(Target::Table) {
+            separate_null_keys(&left, &mut right);
+        }
+
+        let width = left.width();
+        let mut scope = std::mem::take(&mut left.scope);
+        scope.join(right.scope, width)?;
+        let mut facts = JoinFacts {
+            kind,
+            left: left.key,
+            right: right.key.map(|key| key.shifted(width)),
+            equalities: Vec::new(),
+            conditions: Vec::new(),
+        };
+        match &written.constraint {
+            JoinConstraint::On(on) => self.read_on(on, &scope, width, method, &mut facts)?,
+            JoinConstraint::None => {}
+            JoinConstraint::Using(_) | JoinConstraint::Natural => {
+                return Err(unsupported("a join by column names", span).hint("Use ON."));
+            }
+        }
+        facts.pair_windows();
+
+        let key = match method {
+            Method::Relational if [left.plan.kind(), right.plan.kind()] == [Kind::Table; 2] => {
+                facts.table_key().at(span)?
+            }
+            Method::Relational => None,
+            Method::Within | Method::Lookup(_) => facts.stream_key().at(span)?,
+        };
+        if let Method::Lookup(side) = method {
+            let table = if side == Side::Left { &mut left.plan } else { &mut right.plan };
+            self.look_up_by_key(table, side, &mut facts, span)?;
+        }
+        let fields = [&left.plan.fields[..], &right.plan.fields].concat();
+        let join = self.assemble(left.plan, right.plan, facts, span)?;
+        let plan = match (method, &written.within) {
+            (Method::Lookup(Side::Left), _) => look_up_left(join, version),
+            (Method::Lookup(Side::Right), _) => {
+                Plan { node: Node::LookupJoin(Box::new(LookupJoin { join, version })), fields }
+            }
+            (_, Some(within)) => {
+                Plan { node: Node::StreamJoin(Box::new(self.stream_join(join, within)?)), fields }
+            }
+            (_, None) => Plan { node: Node::Join(Box::new(join)), fields },
+        };
+        Ok(Rows { plan, scope, key })
+    }
+
+    fn method(
+        &self,
+        written: &ast::Join,
+        kind: JoinKind,
+        left: Kind,
+        right: Kind,
+    ) -> Result<Method> {
+        let span = written.kind.span;
+        match (left, right, &written.within) {
+            (Kind::Stream, Kind::Stream, Some(_)) => Ok(Method::Within),
+            (_, _, Some(within)) => Err(invalid("WITHIN is only for a join of two streams", within.span)),
+            (Kind::Table, Kind::Table, _) => Ok(Method::Relational),
+            (Kind::Stream, Kind::Table, _) if !kind.keeps_unmatched_right() => Ok(Method::Lookup(Side::Right)),
+            (Kind::Table, Kind::Stream, _) if !kind.keeps_unmatched_left() => Ok(Method::Lookup(Side::Left)),
+            _ if self.purpose.is_relational() => Ok(Method::Relational),
+            (Kind::Stream, Kind::Stream, _) => Err(invalid("a join of two streams needs WITHIN", span)
+                .hint("Say how far apart rows may be, as in WITHIN 1 HOUR, or keep all rows in a MATERIALIZED VIEW.")),
+            _ => Err(invalid("a join with a stream cannot keep the table's unmatched rows", span)
+                .hint("Use an inner join, one that keeps only the stream's rows, or a MATERIALIZED VIEW.")),
+        }
+    }
+
+    fn version(&self, table: &TableRef, method: Method, stream: &Rows) -> Result<Version> {
+        match table {
+            TableRef::Named { as_of: Some(time), .. } if method == Method::Lookup(Side::Right) => {
+                let column = ExprBinder::new(self, &stream.scope, "AS OF").bind(time)?.as_column();
+                let column = column.and_then(|index| stream.scope.at(index));
+                if column.is_some_and(|column| self.is_event_time(column, &stream.plan)) {
+                    return Ok(Version::AsOfRowTime);
+                }
+                Err(invalid("AS OF must name the stream's event time", time.span)
+                    .hint("Use its ROWTIME, or the column that its TIMESTAMP property names."))
+            }
+            _ => {
+                refuse_as_of(table)?;
+                Ok(if self.ksqldb() { Version::Latest } else { Version::AtRowTime })
+            }
+        }
+    }
+
+    /// Whether a column holds the event time of each row of `stream`, or of the rows that it joins.
+    fn is_event_time(&self, column: &Named, mut stream: &Plan) -> bool {
+        while let Node::LookupJoin(lookup) = &stream.node {
+            stream = &lookup.join.left;
+        }
+        let declared = match &stream.node {
+            Node::Records { relation, .. } => matches!(
+                self.relation(*relation).timing.event_time,
+                EventTime::Column { field, .. } if field == column.index
+            ),
+            _ => false,
+        };
+        declared || column.name == ROWTIME && column.index < stream.fields.len()
+    }
+
+    /// Sorts the conjuncts of `ON` into equalities between the sides and other conditions.
+    fn read_on(
+        &self,
+        on: &ast::Expr,
+        scope: &Scope,
+        width: usize,
+        method: Method,
+        facts: &mut JoinFacts,
+    ) -> Result<()> {
+        if let ExprKind::And(conjuncts) = &on.kind {
+            return conjuncts
+                .iter()
+                .try_for_each(|on| self.read_on(on, scope, width, method, facts));
+        }
+        let mut binder = ExprBinder::new(self, scope, "ON");
+        let condition = binder.bind(on)?.predicate("ON", self.semantics).at(on.span)?;
+        if !condition.is_deterministic()
+            && method == Method::Relational
+            && self.purpose != Purpose::Pull
+        {
+            return Err(invalid(
+                "a join of tables cannot depend on the clock or on chance",
+                on.span,
+            ));
+        }
+        if let ExprKind::Binary { op: BinaryOp::Eq, left, right } = &on.kind
+            && condition.is_deterministic()
+        {
+            let (left, right) = (binder.bind(left)?, binder.bind(right)?);
+            let equality = match (side(&left, width), side(&right, width)) {
+                (Some(Side::Left), Some(Side::Right)) => Some(Equality { left, right }),
+                (Some(Side::Right), Some(Side::Left)) => {
+                    Some(Equality { left: right, right: left })
+                }
+                _ => None,
+            };
+            if let Some(equality) = equality {
+                facts.equalities.push(equality);
+                return Ok(());
+            }
+        }
+        facts.conditions.push(condition);
+        Ok(())
+    }
+
+    /// Where a stored table is looked up by its key, its records serve as its versions, and any
+    /// other equality becomes a condition.
+    fn look_up_by_key(
+        &self,
+        table: &mut Plan,
+        side: Side,
+        facts: &mut JoinFacts,
+        span: Span,
+    ) -> Result<()> {
+        let key = if side == Side::Left { &facts.left } else { &facts.right };
+        let windowed = key.as_ref().is_some_and(|key| key.window.is_some());
+        let Some(fixed) = facts.fixed_parts(side).filter(|_| !windowed) else { return Ok(()) };
+        if !self.read_records(table) {
+            return Ok(());
+        }
+        let all = std::mem::take(&mut facts.equalities);
+        facts.equalities = fixed.iter().map(|&index| all[index].clone()).collect();
+        for (index, Equality { left, right }) in all.into_iter().enumerate() {
+            if !fixed.contains(&index) {
+                let equal = Expr::compare(Comparison::Eq, left, right, self.semantics).at(span)?;
+                facts.conditions.push(equal.contained(self.semantics));
+            }
+        }
+        Ok(())
+    }
+
+    fn assemble(&self, left: Plan, right: Plan, facts: JoinFacts, span: Span) -> Result<Join> {
+        let mut on = Vec::new();
+        for equality in facts.equalities {
+            let mut sides = Expr::unify(vec![equality.left, equality.right]).at(span)?;
+            sides[1].remap_columns(&mut |index| index - left.fields.len());
+            let mut next = || sides.remove(0).contained(self.semantics);
+            on.push((next(), next()));
+        }
+        let condition = (!facts.conditions.is_empty()).then(|| Expr::all(facts.conditions));
+        Ok(Join { left, right, kind: facts.kind, on, nulls_match: false, condition })
+    }
+
+    /// Only a plain column can stand for a join's key. A part that has none gets one, `ROWKEY`.
+    pub(super) fn name_join_key(&self, rows: &mut Rows) {
+        let Some(mut key) = rows.key.take() else { return };
+        let mut namer = Namer::new(&rows.scope);
+        for part in &mut key.parts {
+            part.stand_ins.retain(|stand_in| stand_in.as_column().is_some());
+            part.value = part.value.clone().contained(self.semantics);
+            if part.stand_ins.is_empty() {
+                let index = rows.compute([&mut part.value])[0];
+                let (name, ty) = (namer.like("ROWKEY"), part.value.ty().clone());
+                rows.scope.add(Named { source: None, name, class: Class::Key, index, ty });
+                part.equal.push(part.value.clone());
+                part.stand_ins.push(part.value.clone());
+            }
+        }
+        rows.key = Some(key);
+    }
+}
+
+/// The one side whose columns an expression reads.
+fn side(expr: &Expr, width: usize) -> Option<Side> {
+    let (mut left, mut right) = (false, false);
+    expr.visit_columns(&mut |index| if index < width { left = true } else { right = true });
+    (left != right).then_some(if left { Side::Left } else { Side::Right })
+}
+
+/// In a full join, rows of both sides with a NULL key would claim the same key of the result.
+fn separate_null_keys(left: &Rows, right: &mut Rows) {
+    let nullable = |key: &Option<Key>| key.as_ref().is_some_and(|key| key.nullable);
+    if !(left.is_table() && right.is_table() && nullable(&left.key)) {
+        return;
+    }
+    let Some(key) = right.key.as_mut().filter(|key| key.nullable && !key.parts.is_empty()) else {
+        return;
+    };
+    key.nullable = false;
+    let present = key.parts.iter().map(|part| part.value.clone().is_not_null()).collect();
+    let reason = "a NULL key on the right of a FULL JOIN has no key in the result".to_owned();
+    right.then(Step::Require { predicate: Expr::all(present), reason });
+}
+
+/// Swaps the sides to bring the stream to the left, and puts the columns back in order.
+fn look_up_left(join: Join, version: Version) -> Plan {
+    let Join { left: table, right: stream, kind, on, nulls_match, mut condition } = join;
+    let (table_width, stream_width) = (table.fields.len(), stream.fields.len());
+    let mut moved =
+        |index: usize| if index < table_width { index + stream_width } else { index - table_width };
+    if let Some(condition) = &mut condition {
+        condition.remap_columns(&mut moved);
+    }
+    let fields: Vec<Field> = [&stream.fields[..], &table.fields].concat();
+    let types: Vec<&Type> =
+        table.fields.iter().chain(&stream.fields).map(|field| &field.ty).collect();
+    let row = types
+        .into_iter()
+        .enumerate()
+        .map(|(index, ty)| Expr::column(moved(index), ty.clone()))
+        .collect();
+    let kind = if kind == JoinKind::Right { JoinKind::Left } else { kind };
+    let on = on.into_iter().map(|(table, stream)| (stream, table)).collect();
+    let join = Join { left: stream, right: table, kind, on, nulls_match, condition };
+    let node = Node::LookupJoin(Box::new(LookupJoin { join, version }));
+    Plan { node, fields }.then(Step::Project(row))
+}
