@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use freshet_expr::Expr;
-use freshet_plan::{Column, Node, Plan, RelationId, Step};
+use freshet_plan::{Column, Kind, Node, Plan, RelationId, Step};
 use timely::dataflow::Scope;
 
 use crate::collection::{Collection, Index};
@@ -47,9 +47,15 @@ impl<'s> Lowering<'s, '_> {
             }
             Node::Upsert { input, key } => self.upsert(input, key),
             Node::Changes { input, key } => self.changes(input, key),
+            Node::Aggregate(aggregate)
+                if aggregate.window.is_some() || plan.kind() == Kind::Stream =>
+            {
+                self.window(aggregate, &plan.fields)
+            }
             Node::Aggregate(aggregate) => self.aggregate(aggregate, &plan.fields),
             Node::Join(join) => self.join(join, &plan.fields),
-            Node::StreamJoin(_) | Node::LookupJoin(_) => unimplemented!("stream joins"),
+            Node::StreamJoin(join) => self.stream_join(join, &plan.fields),
+            Node::LookupJoin(join) => self.lookup_join(join, &plan.fields),
             Node::Union { inputs } => self.union(inputs, &plan.fields),
         }
     }

@@ -5,8 +5,9 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 
-use freshet_data::{SHARDS, shard_of};
+use freshet_data::{Field, SHARDS, shard_of};
 use serde::{Deserialize, Serialize};
 use timely::dataflow::Stream;
 use timely::dataflow::channels::pact::{Exchange, Pipeline};
@@ -14,7 +15,8 @@ use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use crate::fault::Fault;
 use crate::lower::Lowering;
-use crate::rows::{Chunk, Rows};
+use crate::rows::{Chunk, Rows, Stamp};
+use crate::scan::Rejection;
 use crate::time::Wait;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -47,6 +49,23 @@ impl Site {
 
     pub fn set_aside(&self, fault: Fault) {
         self.faults.borrow_mut().push(fault);
+    }
+
+    /// Sets aside a packed row that an operator has not taken.
+    pub fn reject(
+        &self,
+        Rejection(cause, reason): Rejection,
+        stamp: &Stamp,
+        row: &[u8],
+        fields: &Arc<[Field]>,
+    ) {
+        self.set_aside(Fault {
+            cause,
+            reason,
+            position: stamp.position,
+            row: row.into(),
+            fields: Arc::clone(fields),
+        });
     }
 
     /// Reports rows that are held at the end of this epoch.

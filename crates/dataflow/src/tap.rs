@@ -36,14 +36,14 @@ struct Lag {
 
 impl Inlet {
     pub(crate) fn new(table: Option<Arrangement>) -> Rc<Self> {
-        let behind = table.as_ref().is_some_and(|table| !table.snapshot().is_empty());
+        let behind = table.as_ref().is_some_and(|table| !table.snapshot().batches.is_empty());
         Rc::new(Self {
             queue: RefCell::default(),
             closed: Cell::new(None),
             mark: Cell::new(Mark::START),
             activator: OnceCell::new(),
             table,
-            lag: RefCell::new(behind.then(|| Lag { seen: Vec::new(), ended: None })),
+            lag: RefCell::new(behind.then(|| Lag { seen: Snapshot::default(), ended: None })),
             paused: Cell::new(false),
             tap: RefCell::default(),
         })
@@ -77,8 +77,9 @@ impl Inlet {
             return;
         }
         lag.ended = Some(epoch);
-        let seen = lag.seen.iter().map(|batch| Arc::new(batch.negated()));
-        let packed = sum(table.snapshot().into_iter().chain(seen));
+        let seen = lag.seen.batches.iter().map(|batch| Arc::new(batch.negated()));
+        let Snapshot { batches, floor } = table.snapshot();
+        let packed = sum(batches.into_iter().chain(seen), &floor);
         self.queue.borrow_mut().push(Chunk { packed, ..Chunk::default() });
     }
 

@@ -13,7 +13,7 @@ use crate::fault::Fault;
 use crate::rows::Stamp;
 use crate::scan::{Program, Scan};
 use crate::stage::{Epoch, Site};
-use crate::trace::{Cursor, Snapshot, sum};
+use crate::trace::Snapshot;
 
 /// Past this many keys, the combinations of several `IN` lists cost more than a scan may.
 const MOST_KEYS: usize = 1 << 20;
@@ -21,7 +21,7 @@ const MOST_KEYS: usize = 1 << 20;
 /// One worker's part of a table at the end of one epoch.
 #[derive(Clone)]
 pub struct View {
-    batches: Snapshot,
+    rows: Snapshot,
     program: Arc<Program>,
     width: usize,
     key: usize,
@@ -54,7 +54,7 @@ impl Read {
 impl View {
     pub(crate) fn new(table: &Table) -> Self {
         Self {
-            batches: table.index.arrangement.snapshot(),
+            rows: table.index.arrangement.snapshot(),
             program: Arc::clone(&table.program),
             width: table.fields.len(),
             key: table.index.key,
@@ -86,14 +86,14 @@ impl View {
         };
         for part in parts {
             if let Some(keys) = &keys {
-                let mut cursor = Cursor::new(&part.batches);
+                let mut cursor = part.rows.cursor();
                 for key in keys {
                     cursor
                         .seek(hash_key(key), key)
                         .for_each(|(value, count)| visit([key, value], count));
                 }
             } else {
-                let rows = sum(part.batches.iter().cloned());
+                let rows = part.rows.rows();
                 (0..rows.len())
                     .map(|at| rows.get(at))
                     .for_each(|row| visit([row.bytes, &[]], row.diff));

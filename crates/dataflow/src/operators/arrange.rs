@@ -3,7 +3,7 @@
 //! Invariant: the arrangement holds every row, on the worker that owns its key's shard.
 //! State: the rows, with each key column stored once.
 
-use freshet_data::{Field, Packer, hash_key};
+use freshet_data::{Datum, Field, Packer, hash_key};
 use freshet_expr::Expr;
 
 use crate::collection::{Collection, Index};
@@ -13,10 +13,12 @@ use crate::scan::{Pick, Program, Scan, Update};
 use crate::stage::{Edge, Epoch, Operator, Output};
 use crate::trace::Arrangement;
 
-/// Packs each row as a key, the other columns and its time, and sends it to the key's worker.
+/// Packs each row as a key and the other columns, and sends it to the key's worker.
 struct Route {
     scan: Scan,
     key_columns: usize,
+    /// Ends each row with its time, as an arrangement needs.
+    timed: bool,
     key: Vec<u8>,
 }
 
@@ -31,7 +33,7 @@ impl Operator for Route {
             rows.packed.buffer().extend_from_slice(&self.key);
             let mut packer = Packer::row(rows.packed.buffer());
             packer.extend(value.iter().copied());
-            packer.int(stamp.time);
+            packer.extend(self.timed.then_some(Datum::Int(stamp.time)));
             rows.packed.seal(hash, self.key.len(), diff);
             rows.stamp(stamp, headers);
             Ok(())
@@ -75,9 +77,7 @@ pub struct Routed<'s> {
 /// The projection that puts `key` before the other columns, and the program that undoes it.
 pub fn layout(fields: &[Field], key: &[Expr]) -> (Vec<Expr>, Program) {
     let mut exprs = key.to_vec();
-    let name = |expr: &Expr| expr.as_column().map_or("key", |column| &fields[column].name);
-    let mut packed: Vec<_> =
-        key.iter().map(|expr| Field::new(name(expr), expr.ty().clone())).collect();
+    let mut packed = fields_of(key, fields);
     let mut places = vec![None; fields.len()];
     for (place, expr) in key.iter().enumerate() {
         if let Some(column) = expr.as_column() {
@@ -107,12 +107,33 @@ impl<'s> Lowering<'s, '_> {
         null_values: bool,
     ) -> Routed<'s> {
         let (exprs, program) = layout(fields, key);
-        let mut steps = input.program;
-        steps.project(exprs);
-        let scan = self.scan(steps);
+        Routed { edge: self.route_as(input, exprs, key.len(), null_values, true), program }
+    }
+
+    /// Sends the projected rows to the workers that own their keys, which are their first columns.
+    pub fn route_stream(
+        &self,
+        input: Collection<'s>,
+        projection: Vec<Expr>,
+        key_columns: usize,
+        null_values: bool,
+    ) -> Edge<'s> {
+        self.route_as(input, projection, key_columns, null_values, false)
+    }
+
+    fn route_as(
+        &self,
+        mut input: Collection<'s>,
+        projection: Vec<Expr>,
+        key_columns: usize,
+        null_values: bool,
+        timed: bool,
+    ) -> Edge<'s> {
+        input.program.project(projection);
+        let scan = self.scan(input.program);
         let scan = if null_values { scan.with_null_values() } else { scan };
-        let route = Route { scan, key_columns: key.len(), key: Vec::new() };
-        Routed { edge: self.stage("Route", vec![input.edge], Box::new(route)).routed(), program }
+        let route = Route { scan, key_columns, timed, key: Vec::new() };
+        self.stage("Route", vec![input.edge], Box::new(route)).routed()
     }
 
     /// `unique` promises that no two rows share a key.
@@ -166,4 +187,13 @@ impl<'s> Lowering<'s, '_> {
 
 pub fn columns(fields: &[Field], columns: &[usize]) -> Vec<Expr> {
     columns.iter().map(|&column| Expr::column(column, fields[column].ty.clone())).collect()
+}
+
+/// Names for the results of expressions over `fields`.
+pub fn fields_of(exprs: &[Expr], fields: &[Field]) -> Vec<Field> {
+    let names: Vec<_> = fields.iter().map(|field| &field.name).collect();
+    exprs
+        .iter()
+        .map(|expr| Field::new(expr.display(&names).to_string(), expr.ty().clone()))
+        .collect()
 }

@@ -7,3 +7,4 @@ pub mod join;
 pub mod linear;
 pub mod sink;
 pub mod upsert;
+pub mod window;

@@ -12,7 +12,7 @@ use crate::lower::Lowering;
 use crate::rows::{Chunk, Packed, Rows, Stamp};
 use crate::stage::{Epoch, Operator, Output};
 use crate::time::{Clock, Gate};
-use crate::trace::{Arrangement, Cursor};
+use crate::trace::Arrangement;
 
 struct Upsert {
     arrangement: Arrangement,
@@ -54,7 +54,7 @@ impl Operator for Upsert {
             self.order.as_ref().map_or(freshet_data::Position::MAX, |clock| clock.mark().unread);
         let rows = Rows::concat(self.gate.release(unread)).sorted_by_position();
         let snapshot = self.arrangement.snapshot();
-        let mut cursor = Cursor::new(&snapshot);
+        let mut cursor = snapshot.cursor();
         let mut changes = Rows::default();
         for group in rows.packed.groups() {
             // A table's changes of one epoch are simultaneous: an addition outlives a retraction.

@@ -1,5 +1,6 @@
 //! Rows in bulk: [`Rows`] while they are written, [`Chunk`] once they are shared.
 
+mod keys;
 mod packed;
 mod sort;
 mod stamp;
@@ -8,6 +9,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use freshet_data::{Datum, Packer};
+pub use keys::{Key, by_key, next_ints, packed_ints};
 pub use packed::{Packed, Row};
 use serde::{Deserialize, Serialize};
 pub use sort::in_position_order;
@@ -71,6 +73,13 @@ impl Rows {
     #[inline]
     pub fn push(&mut self, row: &[Datum<'_>], diff: i64, stamp: &Stamp, headers: &[u8]) {
         Packer::row(self.packed.buffer()).extend(row.iter().copied());
+        self.seal(diff, stamp, headers);
+    }
+
+    /// Adds a row that is two packed ones side by side.
+    #[inline]
+    pub fn push_joined(&mut self, parts: [&[u8]; 2], diff: i64, stamp: &Stamp, headers: &[u8]) {
+        parts.iter().for_each(|part| self.packed.buffer().extend_from_slice(part));
         self.seal(diff, stamp, headers);
     }
 

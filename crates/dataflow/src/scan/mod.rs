@@ -14,7 +14,7 @@ use freshet_expr::Context;
 pub use program::{Op, Pick, Program};
 use steps::{Code, Failure, Run, Source};
 
-use crate::fault::{Cause, Fault};
+use crate::fault::Cause;
 use crate::rows::{Chunk, Stamp};
 use crate::stage::Site;
 
@@ -189,9 +189,8 @@ impl Scan {
         let all = (own.map(|failure| Rejection(failure.cause, failure.reason)))
             .chain(noted.map(|error| Rejection(Cause::Expression, error.to_string())))
             .chain(rejections);
-        for Rejection(cause, reason) in all.filter(|_| reports) {
-            let (position, fields) = (stamp.position, Arc::clone(&self.fields));
-            self.site.set_aside(Fault { cause, reason, position, row: parts.concat(), fields });
+        for rejection in all.filter(|_| reports) {
+            self.site.reject(rejection, stamp, &parts.concat(), &self.fields);
         }
     }
 }

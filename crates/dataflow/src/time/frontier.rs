@@ -5,6 +5,9 @@
 //! its own watermark. Once that stream's frontier has left the epoch too, its lowest event time
 //! is the watermark, on every worker alike, and it can never go back.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::operators::{Enter, Leave};
@@ -23,11 +26,15 @@ fn has_left(frontier: &MutableAntichain<Time>, epoch: u64) -> bool {
 
 /// Agrees on the watermark of `inputs`, whose joint clock is `local`.
 ///
-/// The returned edge carries nothing. An operator that has it as an input can read the returned
-/// clock when it ends an epoch.
-pub fn agree<'s>(cx: &Lowering<'s, '_>, inputs: &[&Edge<'s>], local: Clock) -> (Edge<'s>, Clock) {
+/// The returned edge carries nothing. An operator that has it as an input finds the epoch's mark in
+/// `announced` when it ends the epoch; the operators that make `inputs` find the last epoch's.
+pub fn agree<'s>(
+    cx: &Lowering<'s, '_>,
+    inputs: &[&Edge<'s>],
+    local: Clock,
+    announced: Rc<Cell<Mark>>,
+) -> Edge<'s> {
     let first = Product::new(cx.first_epoch, i64::MIN);
-    let (agreed, announced) = Clock::settable();
     let stream = cx.scope.scoped::<Time, _, _>("EventTime", |scope| {
         // Outputs are made with no path from the inputs: capabilities alone set their frontiers.
         let mut announce = OperatorBuilder::new("Announce".into(), scope);
@@ -42,7 +49,7 @@ pub fn agree<'s>(cx: &Lowering<'s, '_>, inputs: &[&Edge<'s>], local: Clock) -> (
                 rows.iter_mut().for_each(|input| input.for_each(|_, parcels| parcels.clear()));
                 let Product { outer: epoch, inner: watermark } = *capability.time();
                 if frontiers.iter().all(|frontier| has_left(frontier, epoch)) {
-                    let watermark = watermark.max(own.mark().watermark);
+                    let watermark = watermark.max(own.mark().settled_watermark());
                     capability.downgrade(&Product::new(epoch + 1, watermark));
                 }
             }
@@ -65,5 +72,5 @@ pub fn agree<'s>(cx: &Lowering<'s, '_>, inputs: &[&Edge<'s>], local: Clock) -> (
         });
         observed.leave(cx.scope)
     });
-    (Edge { stream, routed: false }, agreed)
+    Edge { stream, routed: false }
 }

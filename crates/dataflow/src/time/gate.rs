@@ -43,6 +43,15 @@ impl Gate {
 
     /// The rows that come before `unread`, in no particular order.
     pub fn release(&mut self, unread: Position) -> Vec<Chunk> {
+        self.release_awaiting(unread, (unread.source, unread.partition))
+    }
+
+    /// As [`release`](Self::release), where the rest wait for this source and partition.
+    pub fn release_awaiting(
+        &mut self,
+        unread: Position,
+        (source, partition): (u32, u32),
+    ) -> Vec<Chunk> {
         let now = self.site.epoch().now;
         let arrived =
             self.arrived.drain(..).map(|chunk| Held { chunk, first: Position::MIN, since: now });
@@ -71,7 +80,6 @@ impl Gate {
         }
         if let Some(oldest) = self.held.first() {
             let bytes = self.held.iter().map(|held| held.chunk.size()).sum();
-            let Position { source, partition, .. } = unread;
             self.site.wait(Wait { bytes, source, partition, since: oldest.since });
         }
         released

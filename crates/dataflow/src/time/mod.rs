@@ -6,6 +6,7 @@
 
 mod frontier;
 mod gate;
+mod timers;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -14,6 +15,7 @@ use freshet_data::Position;
 pub use frontier::agree;
 pub use gate::{Gate, Wait};
 use serde::{Deserialize, Serialize};
+pub use timers::Timers;
 
 /// How far a collection has come.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +29,8 @@ pub struct Mark {
     /// No row of a backlog that is still to come has a lower position. It is the same on every
     /// worker, and [`Position::MAX`] when all is read.
     pub unread: Position,
+    /// The highest event time of any source.
+    pub high: i64,
     /// The most by which a source's watermark trails its highest event time.
     pub delay: i64,
     /// Every source is a complete file.
@@ -40,6 +44,7 @@ impl Mark {
         holder: (0, 0),
         quiet: false,
         unread: Position::MIN,
+        high: i64::MIN,
         delay: 0,
         bounded: false,
     };
@@ -52,6 +57,19 @@ impl Mark {
         bounded: true,
         ..Self::START
     };
+
+    /// The watermark, but no later than that of any row which may still be waiting for its turn.
+    pub fn settled_watermark(&self) -> i64 {
+        match self.unread {
+            Position::MAX => self.watermark,
+            unread => self.watermark.min(unread.high.saturating_sub(self.delay)),
+        }
+    }
+
+    /// The event time that retention is measured from. A complete input stays at its last.
+    pub fn present(&self) -> i64 {
+        if self.watermark == i64::MAX { self.high } else { self.watermark }
+    }
 
     /// The mark of two inputs together: the lower watermark of those that are not quiet or, if
     /// both are, the higher of those that may still go on.
@@ -66,6 +84,7 @@ impl Mark {
         };
         Self {
             unread: self.unread.min(other.unread),
+            high: self.high.max(other.high),
             delay: self.delay.max(other.delay),
             bounded: self.bounded && other.bounded,
             ..std::cmp::min_by_key(self, other, rank)
@@ -98,4 +117,9 @@ impl Clock {
     pub fn mark(&self) -> Mark {
         (self.0)()
     }
+}
+
+pub fn show_time(millis: i64) -> String {
+    jiff::Timestamp::from_millisecond(millis)
+        .map_or_else(|_| millis.to_string(), |time| time.to_string())
 }

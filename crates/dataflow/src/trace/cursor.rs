@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Snapshot;
 use crate::rows::Packed;
 
 /// Finds keys in any order, fastest in the order of their hashes, and walks a key's values.
 pub struct Cursor<'a> {
     batches: Vec<Finder<'a>>,
+    floor: Option<&'a [u8]>,
     /// The rows of the sought key that have not been walked yet.
     rows: Vec<(&'a Packed, Range<usize>)>,
 }
@@ -71,12 +73,13 @@ impl Finder<'_> {
 }
 
 impl<'a> Cursor<'a> {
-    pub fn new(snapshot: &'a [Arc<Packed>]) -> Self {
+    pub(super) fn new(snapshot: &'a Snapshot) -> Self {
         let finder = |batch: &'a Arc<Packed>| {
             let spread = batch.entries().last()?.hash - batch.entries()[0].hash;
             Some(Finder { batch, at: 0, rows_per_hash: batch.len() as f32 / (spread as f32 + 1.0) })
         };
-        Self { batches: snapshot.iter().filter_map(finder).collect(), rows: Vec::new() }
+        let batches = snapshot.batches.iter().filter_map(finder).collect();
+        Self { batches, floor: snapshot.floor.as_deref(), rows: Vec::new() }
     }
 
     /// The value of a key that never has more than one. Only the newest batch that knows the key
@@ -105,7 +108,10 @@ impl<'a> Cursor<'a> {
                 self.rows.push((finder.batch, rows));
             }
         }
-        self
+        match self.floor {
+            Some(floor) => self.from(floor),
+            None => self,
+        }
     }
 
     /// Leaves out the values that sort before `bound`.
@@ -125,6 +131,19 @@ impl<'a> Cursor<'a> {
             });
         }
         self
+    }
+
+    /// The one value that begins with `prefix`, if there is one. It leaves out the values before.
+    #[inline]
+    pub fn starting_with(&mut self, prefix: &[u8]) -> Option<&'a [u8]> {
+        self.from(prefix);
+        // The newest batch that knows the value has the last word.
+        self.rows.iter().rev().find_map(|&(batch, ref rows)| {
+            let rows = rows.clone().map(|index| batch.get(index));
+            let mut rows = rows.take_while(|row| row.value().starts_with(prefix)).peekable();
+            rows.peek()?;
+            Some(rows.find(|row| row.diff > 0).map(|row| row.value()))
+        })?
     }
 
     /// The count of a value. It leaves out the values before it.
@@ -214,7 +233,7 @@ mod tests {
                 arrangement.insert(epoch, Arc::new(rows.consolidated().packed));
 
                 let before = arrangement.before(epoch);
-                let mut cursor = Cursor::new(&before);
+                let mut cursor = before.cursor();
                 for key in 0..90 {
                     let mut expected: Vec<_> = (model.range((key, 0)..(key, 4)))
                         .map(|(&(_, value), &count)| (value, count))

@@ -6,72 +6,92 @@ use std::sync::Arc;
 use differential_dataflow::trace::implementations::spine_fueled::{Merger, SpineBatch};
 use timely::progress::frontier::AntichainRef;
 
+use super::Floor;
 use crate::rows::{Packed, Row};
 
 #[derive(Clone)]
-pub struct Batch(pub Arc<Packed>);
+pub struct Batch {
+    pub rows: Arc<Packed>,
+    /// The arrangement's floor when the batch was made.
+    pub floor: Floor,
+}
 
 impl SpineBatch for Batch {
     type Time = u64;
     type Merger = Merge;
 
     fn len(&self) -> usize {
-        self.0.len()
+        self.rows.len()
     }
 }
 
 pub struct Merge {
     next: [usize; 2],
     merged: Packed,
+    floor: Floor,
+}
+
+impl Merge {
+    #[inline]
+    fn push(&mut self, row: Row<'_>) {
+        if row.diff != 0 && self.floor.as_ref().is_none_or(|floor| row.value() >= &floor[..]) {
+            self.merged.push(row);
+        }
+    }
 }
 
 impl Merger<Batch> for Merge {
     fn new(a: &Batch, b: &Batch, _since: AntichainRef<'_, u64>) -> Self {
-        let merged = Packed::with_capacity(a.len() + b.len(), a.0.byte_len() + b.0.byte_len());
-        Self { next: [0, 0], merged }
+        let merged =
+            Packed::with_capacity(a.len() + b.len(), a.rows.byte_len() + b.rows.byte_len());
+        Self { next: [0, 0], merged, floor: a.floor.clone().max(b.floor.clone()) }
     }
 
     /// Leaves `fuel` positive exactly when the merge is complete.
     fn work(&mut self, a: &Batch, b: &Batch, fuel: &mut isize) {
-        let (a, b) = (&*a.0, &*b.0);
+        let (a, b) = (&*a.rows, &*b.rows);
         let [mut i, mut j] = self.next;
         let stop = (i + j).saturating_add_signed(*fuel);
         while i < a.len() && j < b.len() && i + j < stop {
             let (left, right) = (a.get(i), b.get(j));
             let order = left.order(&right);
-            if order == Ordering::Equal {
-                let diff = left.diff + right.diff;
-                if diff != 0 {
-                    self.merged.push(Row { diff, ..left });
-                }
-            } else {
-                self.merged.push(if order.is_lt() { left } else { right });
-            }
+            self.push(match order {
+                Ordering::Less => left,
+                Ordering::Greater => right,
+                Ordering::Equal => Row { diff: left.diff + right.diff, ..left },
+            });
             i += usize::from(order.is_le());
             j += usize::from(order.is_ge());
         }
         self.next = [i, j];
         if i < a.len() && j < b.len() {
             *fuel = 0;
-        } else {
-            self.merged.extend_from(a, i..a.len());
-            self.merged.extend_from(b, j..b.len());
-            *fuel = (*fuel).max(1);
+            return;
         }
+        for (rest, next) in [(a, i), (b, j)] {
+            match self.floor {
+                Some(_) => (next..rest.len()).for_each(|index| self.push(rest.get(index))),
+                None => self.merged.extend_from(rest, next..rest.len()),
+            }
+        }
+        *fuel = (*fuel).max(1);
     }
 
     fn done(mut self) -> Option<Batch> {
         self.merged.shrink_to_fit();
-        (!self.merged.is_empty()).then(|| Batch(Arc::new(self.merged)))
+        (!self.merged.is_empty()).then(|| Batch { rows: Arc::new(self.merged), floor: self.floor })
     }
 }
 
-/// All the batches as one.
-pub fn sum(batches: impl IntoIterator<Item = Arc<Packed>>) -> Arc<Packed> {
+/// All the batches as one, without the values below `floor`.
+pub fn sum(batches: impl IntoIterator<Item = Arc<Packed>>, floor: &Floor) -> Arc<Packed> {
     let mut batches: Vec<_> = batches.into_iter().filter(|batch| !batch.is_empty()).collect();
+    if floor.is_some() && batches.len() == 1 {
+        batches.push(Arc::default());
+    }
     batches.sort_by_key(|batch| batch.len());
     let add = |a, b| {
-        let (a, b) = (Batch(a), Batch(b));
+        let [a, b] = [a, b].map(|rows| Batch { rows, floor: floor.clone() });
         let mut merge = Merge::new(&a, &b, AntichainRef::new(&[]));
         merge.work(&a, &b, &mut { isize::MAX });
         Arc::new(merge.merged)

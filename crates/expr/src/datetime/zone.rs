@@ -71,6 +71,10 @@ impl Zone {
         }
     }
 
+    pub fn into_rules(self) -> TimeZone {
+        self.rules
+    }
+
     /// The zone of the machine.
     pub fn system() -> Self {
         TimeZone::try_system().map_or(Self::UTC, |rules| Self { rules, prefix: "" })

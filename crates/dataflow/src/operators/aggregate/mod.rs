@@ -9,8 +9,9 @@
 
 pub mod calls;
 mod combine;
-pub mod groups;
+pub mod partials;
 mod reduce;
+pub mod tally;
 
 use combine::Combine;
 use freshet_data::{Field, Packer};

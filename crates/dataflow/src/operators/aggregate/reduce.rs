@@ -13,7 +13,7 @@ use crate::fault::{Cause, Fault};
 use crate::lower::Lowering;
 use crate::operators::arrange::commit;
 use crate::operators::upsert::replace;
-use crate::rows::{Chunk, Packed, Row, Rows, Stamp};
+use crate::rows::{Chunk, Packed, Row, Rows, Stamp, next_ints};
 use crate::stage::{Epoch, Operator, Output, Site, worker_of};
 use crate::trace::{Arrangement, Cursor};
 
@@ -47,11 +47,11 @@ pub fn position_columns(position: &Position) -> [Datum<'static>; 5] {
 }
 
 fn next_int(datums: &mut Datums<'_>) -> i64 {
-    datums.next().and_then(Datum::int).expect("an integer that this operator packed")
+    next_ints::<1>(datums)[0]
 }
 
 fn next_position(datums: &mut Datums<'_>) -> Position {
-    let [high, source, partition, offset, sequence] = std::array::from_fn(|_| next_int(datums));
+    let [high, source, partition, offset, sequence] = next_ints(datums);
     let (source, partition, sequence) = (source as u32, partition as u32, sequence as u32);
     Position { high, source, partition, offset: offset as u64, sequence }
 }
@@ -85,10 +85,11 @@ impl Reduce {
     fn seed(&mut self) -> Chunk {
         let mut rows = Rows::default();
         let mut packer = Packer::row(rows.packed.buffer());
-        packer.extend([0, 0, 0].map(Datum::Int));
+        packer.extend([0, 0].map(Datum::Int));
         for call in self.calls.iter_mut().filter(|call| call.method == Method::Combined) {
             call.accumulator.save(0, &mut packer);
         }
+        packer.int(0);
         rows.packed.seal(hash_key(&[]), 0, 1);
         rows.into()
     }
@@ -219,7 +220,7 @@ impl Operator for Reduce {
         let Rows { packed: rows, stamps } = Rows::concat(std::mem::take(&mut self.chunks)).sorted();
         self.keep_values(&rows, epoch);
         let snapshots = [self.arrangement.snapshot(), self.values.snapshot()];
-        let [mut states, mut values] = snapshots.each_ref().map(|snapshot| Cursor::new(snapshot));
+        let [mut states, mut values] = snapshots.each_ref().map(|snapshot| snapshot.cursor());
         let mut changes = Rows::default();
         let mut state = Vec::new();
         let mut extremes = vec![Datum::Null; self.calls.len()];
@@ -246,9 +247,11 @@ impl Operator for Reduce {
                     break;
                 }
                 count += next_int(&mut partial);
-                time = time.max(next_int(&mut partial));
                 let combined = self.calls.iter_mut().filter(|call| call.method == Method::Combined);
-                combined.zip(partial).for_each(|(call, state)| call.accumulator.merge(0, state));
+                combined
+                    .zip(&mut partial)
+                    .for_each(|(call, state)| call.accumulator.merge(0, state));
+                time = time.max(next_int(&mut partial));
                 if !stamps.headers(next).is_empty() {
                     cause =
                         cause.into_iter().chain([next]).max_by_key(|&at| stamps.get(at).position);
