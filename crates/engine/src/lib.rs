@@ -1,1 +1,2 @@
 //! Epochs, commits and reads.
+pub mod runtime;

@@ -12,6 +12,7 @@ mod protocol;
 mod record;
 mod results;
 mod select;
+mod source_file;
 mod status;
 mod worker;
 
@@ -182,6 +183,7 @@ impl Runtime {
     /// if a query has.
     pub fn close(&self) -> Result<Status> {
         self.commit()?;
+        self.call(Coordinator::check)?;
         self.write_table_files()?;
         let status = self.call(Coordinator::close);
         self.stop();
@@ -221,7 +223,8 @@ impl Runtime {
         task: impl FnOnce(&mut Coordinator) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, answer) = mpsc::channel();
-        let task = Box::new(move |coordinator: &mut Coordinator| drop(reply.send(task(coordinator))));
+        let task =
+            Box::new(move |coordinator: &mut Coordinator| drop(reply.send(task(coordinator))));
         // If the coordinator is gone, so is the task, and with it the sender.
         drop(self.events.send(event(task)));
         answer.recv().unwrap_or_else(|_| Err(self.process.failure_or_stop()))

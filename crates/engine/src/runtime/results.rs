@@ -43,7 +43,10 @@ pub(super) struct Client {
 pub(super) fn subscribe(events: Sender<Event>) -> (Client, Subscription) {
     let (sender, receiver) = mpsc::channel();
     let backlog = Arc::new(AtomicUsize::new(0));
-    (Client { sender, backlog: Arc::clone(&backlog) }, Subscription { receiver, backlog, events, dataflow: None })
+    (
+        Client { sender, backlog: Arc::clone(&backlog) },
+        Subscription { receiver, backlog, events, dataflow: None },
+    )
 }
 
 impl Client {
@@ -67,7 +70,10 @@ impl Client {
 impl Drop for Subscription {
     fn drop(&mut self) {
         if let Some(dataflow) = self.dataflow {
-            drop(self.events.send(Event::Call(Box::new(move |coordinator| coordinator.remove(dataflow)))));
+            drop(
+                self.events
+                    .send(Event::Call(Box::new(move |coordinator| coordinator.remove(dataflow)))),
+            );
         }
     }
 }
@@ -129,7 +135,13 @@ impl Rows {
     }
 
     fn new(select: &Select, source: Source, sorter: Option<Sorter>) -> Self {
-        Self { fields: select.fields.clone(), source, sorter, skip: select.offset, left: select.limit }
+        Self {
+            fields: select.fields.clone(),
+            source,
+            sorter,
+            skip: select.offset,
+            left: select.limit,
+        }
     }
 
     pub fn fields(&self) -> &[Field] {
@@ -171,7 +183,9 @@ impl Rows {
                         return Ok(Polled::Rows(batch));
                     }
                 }
-                (None, Some(_)) => self.source = Source::Ready(self.sorter.take().map(Sorter::finish)),
+                (None, Some(_)) => {
+                    self.source = Source::Ready(self.sorter.take().map(Sorter::finish))
+                }
                 (None, None) => break,
             }
         }
@@ -211,7 +225,8 @@ impl Sorter {
     pub fn new(select: &Select, then: &[usize]) -> Self {
         let ascending = |&column| SortKey { column, descending: false, nulls_first: false };
         let keys = select.order_by.iter().copied().chain(then.iter().map(ascending)).collect();
-        let most = select.limit.and_then(|limit| usize::try_from(limit.checked_add(select.offset)?).ok());
+        let most =
+            select.limit.and_then(|limit| usize::try_from(limit.checked_add(select.offset)?).ok());
         Self { keys, most, rows: Builder::default() }
     }
 
@@ -256,7 +271,9 @@ impl Sorter {
             u128::from_be_bytes(head)
         };
         let mut order: Vec<_> = (0..self.rows.len()).map(|index| (head(index), index)).collect();
-        order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| (key(a.1), a.1).cmp(&(key(b.1), b.1))));
+        order.sort_unstable_by(|a, b| {
+            a.0.cmp(&b.0).then_with(|| (key(a.1), a.1).cmp(&(key(b.1), b.1)))
+        });
         order.into_iter().map(|(_, index)| index).take(self.most.unwrap_or(usize::MAX))
     }
 

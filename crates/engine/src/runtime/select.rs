@@ -33,7 +33,8 @@ impl Runtime {
         let (client, mut subscription) = subscribe(self.events.clone());
         let owned = select.clone();
         if select.push || select.plan.kind() == Kind::Stream {
-            subscription.dataflow = Some(self.call(|coordinator| coordinator.start_feed(owned, client))?);
+            subscription.dataflow =
+                Some(self.call(|coordinator| coordinator.start_feed(owned, client))?);
             return Ok(Rows::live(select, subscription));
         }
         let (dataflow, relation) = self.call(|coordinator| coordinator.start_table(owned))?;
@@ -46,14 +47,17 @@ impl Runtime {
 
     /// The sorted result, or `None` if the table is not kept yet.
     fn read(&self, select: &Select, read: &Read) -> Result<Option<Chunk>> {
-        let Some(views) = lock(&self.process.views).get(&read.relation).cloned() else { return Ok(None) };
+        let Some(views) = lock(&self.process.views).get(&read.relation).cloned() else {
+            return Ok(None);
+        };
         let all: Vec<_> = (0..select.plan.fields.len()).collect();
         let mut sorter = Sorter::new(select, select.key.as_ref().unwrap_or(&all));
         let now = self.now();
         let faults = View::read(&views, read, now, &mut |row, count| sorter.add(row, count));
         if self.process.processes() > 1 || !faults.is_empty() {
             let read = read.clone();
-            let remote = self.call(move |coordinator| coordinator.complete_read(read, now, faults))?;
+            let remote =
+                self.call(move |coordinator| coordinator.complete_read(read, now, faults))?;
             remote.iter().for_each(|chunk| sorter.add_all(chunk));
         }
         Ok(Some(sorter.finish()))

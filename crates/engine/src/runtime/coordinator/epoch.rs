@@ -1,0 +1,255 @@
+//! Cutting and running epochs.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use freshet_dataflow::{Chunk, DataflowId, Epoch, Standing};
+
+use super::Coordinator;
+use crate::runtime::Result;
+use crate::runtime::committer::{Part, Work};
+use crate::runtime::protocol::{Command, Consumed, CursorId, CursorMark, CursorRead, Done, Report};
+use crate::runtime::results::Client;
+
+/// Bytes of input that an epoch may read. More make fewer changes to large state; fewer keep the
+/// rows of one epoch in the cache.
+pub const LEAST_BUDGET: usize = 8 << 20;
+const MOST_BUDGET: usize = 256 << 20;
+/// A topic's records are kept for the length of their epoch.
+const MOST_TOPIC_BUDGET: usize = 32 << 20;
+/// The output that an epoch aims to stay below.
+const OUTPUT_TARGET: u64 = 24 << 20;
+/// No epoch is cut while this much output is uncommitted: a slow sink slows its source.
+const MOST_UNCOMMITTED: u64 = 48 << 20;
+/// Once a dataflow holds this much on a worker, only the partitions that it waits for are read.
+const MOST_HELD: usize = 16 << 20;
+/// A push query whose client is this far behind is ended, since it would hold up other queries.
+const MOST_BACKLOG: usize = 256 << 20;
+
+pub struct Uncommitted {
+    pub epoch: u64,
+    pub at: i64,
+    bytes: u64,
+    results: Vec<(DataflowId, Chunk)>,
+}
+
+/// Partitions that must not run further ahead.
+#[derive(Default)]
+struct Restraints {
+    /// Cursors that read only the partitions in `awaited`.
+    cursors: BTreeSet<CursorId>,
+    awaited: BTreeSet<(u32, u32)>,
+    /// Cursors that read nothing.
+    stopped: BTreeSet<CursorId>,
+}
+
+impl Coordinator {
+    /// Runs an epoch if one is due. Tells how long to wait for an event before asking again.
+    pub(super) fn advance(&mut self) -> Result<Option<Duration>> {
+        let reads = self.process.is_following() || self.waiters.iter().any(|waiter| waiter.reads());
+        let uncommitted: u64 = self.uncommitted.iter().map(|epoch| epoch.bytes).sum();
+        if uncommitted >= MOST_UNCOMMITTED
+            || !reads && (self.waiters.is_empty() || self.own_output.is_empty())
+        {
+            return Ok(None);
+        }
+        let mut restraints = self.restraints();
+        if !reads {
+            restraints.stopped.extend(self.cursors.keys());
+        }
+        self.merge_cursors();
+        let Some(stopped) = self.hand_over()? else { return Ok(None) };
+        restraints.stopped.extend(stopped);
+
+        let now = self.process.now();
+        let timer = self.timer().filter(|_| reads);
+        let backlog = self.cursors.iter().filter(|(id, cursor)| {
+            let mut behind =
+                (0..).zip(&cursor.partitions).filter(|(_, partition)| !partition.is_caught_up());
+            cursor.is_active()
+                && behind.any(|(index, _)| restraints.allows(**id, cursor.relation.id.0, index))
+        });
+        let backlog = backlog.count();
+        if backlog == 0
+            && !self.stirred
+            && self.own_output.is_empty()
+            && timer.is_none_or(|time| time > now)
+        {
+            let timer = timer.filter(|_| !self.process.config.stepped);
+            return Ok(timer.map(|time| Duration::from_millis(time.abs_diff(now))));
+        }
+        self.stirred &= !restraints.stopped.is_empty() && !reads;
+        let reads = self.plan_reads(&restraints, self.budget / backlog.max(1), now);
+        self.run_epoch(reads, now)?;
+        Ok(Some(Duration::ZERO))
+    }
+
+    pub(super) fn timer(&self) -> Option<i64> {
+        let cursors = self.cursors.values().filter_map(|cursor| cursor.timer(self.last_cut));
+        cursors
+            .chain(
+                self.dataflows
+                    .values()
+                    .filter(|dataflow| !dataflow.paused)
+                    .filter_map(|dataflow| dataflow.timer),
+            )
+            .min()
+    }
+
+    fn restraints(&self) -> Restraints {
+        let mut restraints = Restraints::default();
+        for (&id, dataflow) in self.dataflows.iter().filter(|(_, dataflow)| !dataflow.paused) {
+            for wait in dataflow.waits.iter().filter(|wait| wait.bytes >= MOST_HELD) {
+                let upstream = self.upstream(&[id], false).cursors;
+                // Waiting for a cursor that stands still must not stop those that others share.
+                let is_awaited = |id: &CursorId| self.cursors[id].relation.id.0 == wait.source;
+                if upstream.iter().any(|id| is_awaited(id) && self.cursors[id].is_active()) {
+                    restraints.cursors.extend(upstream);
+                    restraints.awaited.insert((wait.source, wait.partition));
+                }
+            }
+            if dataflow.client.as_ref().is_some_and(|client| client.backlog() >= Client::PATIENCE) {
+                let own = self
+                    .cursors
+                    .iter()
+                    .filter(|(_, cursor)| cursor.readers.keys().all(|inlet| inlet.0 == id));
+                restraints.stopped.extend(own.map(|(&cursor, _)| cursor));
+            }
+        }
+        restraints
+    }
+
+    fn plan_reads(&mut self, restraints: &Restraints, budget: usize, now: i64) -> Vec<CursorRead> {
+        self.set_decoding();
+        let (limits, waiting_leaders) = self.pace_cursors();
+        let mut reads = Vec::new();
+        for (&id, cursor) in &mut self.cursors {
+            if !cursor.is_active()
+                || waiting_leaders.contains(&id)
+                || restraints.stopped.contains(&id)
+            {
+                continue;
+            }
+            let budget = match cursor.files {
+                Some(_) => budget,
+                None if self.process.config.stepped => 1,
+                None => budget.min(MOST_TOPIC_BUDGET),
+            };
+            let source = cursor.relation.id.0;
+            let may_read = |partition| restraints.allows(id, source, partition);
+            match cursor.shares(budget, limits.get(&id).map(Vec::as_slice), &may_read, now) {
+                Ok(shares) => reads.extend(shares.map(|shares| CursorRead { cursor: id, shares })),
+                Err(failure) => cursor.failure = Some(failure.0),
+            }
+        }
+        // A leader that stood still may have been woken in vain.
+        self.stirred |= !waiting_leaders.is_empty();
+        reads
+    }
+
+    fn run_epoch(&mut self, reads: Vec<CursorRead>, now: i64) -> Result<()> {
+        self.epoch += 1;
+        self.last_cut = now;
+        self.progress.epochs += 1;
+        let (epoch, workers) = (Epoch { number: self.epoch, now }, self.process.all_workers());
+        let reports = self.ask(Command::Begin { epoch, reads: reads.clone() }, workers)?;
+        let consumed = reports
+            .iter()
+            .flat_map(|report| if let Report::Read(all) = report { &all[..] } else { &[] });
+        let mut by_cursor: HashMap<CursorId, Vec<&Consumed>> = HashMap::new();
+        consumed.for_each(|consumed| by_cursor.entry(consumed.cursor).or_default().push(consumed));
+
+        let bytes_before = self.progress.bytes_read;
+        let mut highs = HashMap::new();
+        for CursorRead { cursor: id, shares } in &reads {
+            let cursor = self.cursors.get_mut(id).expect("no cursor closes during an epoch");
+            highs.insert(*id, cursor.absorb(shares, &by_cursor[id], now));
+            self.count_reading(*id, &by_cursor[id]);
+        }
+        let marks = self.cursors.iter_mut().map(|(&id, cursor)| CursorMark {
+            cursor: id,
+            mark: cursor.mark(now, self.input_has_ended),
+            highs: highs.remove(&id).unwrap_or_default(),
+        });
+        let close = Command::Close { marks: marks.collect() };
+        let reports = self.ask(close, workers)?;
+
+        self.dataflows.values_mut().for_each(|dataflow| dataflow.begin_standing());
+        let mut uncommitted =
+            Uncommitted { epoch: epoch.number, at: now, bytes: 0, results: Vec::new() };
+        let mut flaws = Vec::new();
+        for report in reports {
+            let Report::Done(done) = report else { continue };
+            let Done { standings, faults, written, results } = *done;
+            for standing in standings {
+                let Standing { id, .. } = standing;
+                self.dataflows.entry(id).and_modify(|dataflow| dataflow.add_standing(standing));
+            }
+            for written in written {
+                uncommitted.bytes += written.bytes;
+                self.count_writing(&written);
+            }
+            flaws.extend(faults);
+            uncommitted.results.extend(results);
+        }
+        self.log_flaws(flaws)?;
+        self.adapt_budget(self.progress.bytes_read - bytes_before, uncommitted.bytes);
+
+        let output = std::mem::take(&mut self.own_output);
+        uncommitted.bytes += output.iter().map(|(_, chunk)| chunk.size() as u64).sum::<u64>();
+        self.uncommitted.push_back(uncommitted);
+        drop(
+            self.process
+                .committer
+                .send(Work::Part(epoch.number, Part { output, views: Vec::new() })),
+        );
+        Ok(())
+    }
+
+    /// An epoch reads about as much as the state holds, so that merging each epoch's changes into
+    /// it costs a constant for each row.
+    fn adapt_budget(&mut self, read: u64, written: u64) {
+        let state: u64 = self.dataflows.values().map(|dataflow| dataflow.state_bytes).sum();
+        let for_output =
+            read.saturating_mul(OUTPUT_TARGET).checked_div(written).unwrap_or(u64::MAX);
+        let for_state = (2 * state).clamp(LEAST_BUDGET as u64, MOST_BUDGET as u64);
+        self.budget = for_state
+            .min(for_output.max(LEAST_BUDGET as u64 / 64))
+            .min(4 * self.budget as u64) as usize;
+    }
+
+    /// Shows clients the rows of the epochs that every process has committed.
+    pub(super) fn note_commit(&mut self, process: usize, epoch: u64) {
+        self.committed[process] = epoch;
+        let committed = self.committed();
+        while let Some(Uncommitted { results, .. }) =
+            self.uncommitted.pop_front_if(|first| first.epoch <= committed)
+        {
+            for (id, chunk) in results {
+                self.dataflows
+                    .get(&id)
+                    .and_then(|dataflow| dataflow.client.as_ref())
+                    .inspect(|client| client.send(chunk));
+            }
+        }
+        for dataflow in self.dataflows.values_mut().filter(|_| self.process.is_following()) {
+            if let Some(client) = dataflow.client.take_if(|client| client.backlog() >= MOST_BACKLOG)
+            {
+                client.end(Err(crate::runtime::Failure::of(
+                    "the query was ended because its client stopped reading",
+                )));
+            }
+        }
+    }
+
+    pub(super) fn committed(&self) -> u64 {
+        self.committed.iter().copied().min().unwrap_or(0)
+    }
+}
+
+impl Restraints {
+    fn allows(&self, cursor: CursorId, source: u32, partition: u32) -> bool {
+        !self.stopped.contains(&cursor)
+            && (!self.cursors.contains(&cursor) || self.awaited.contains(&(source, partition)))
+    }
+}

@@ -1,0 +1,221 @@
+//! The thread that decides: what the workers build, and what each epoch reads.
+//!
+//! It does one thing at a time. Tasks from the [`Runtime`](super::Runtime) run between epochs, so
+//! every worker sees each change at the same point.
+
+mod cursor;
+mod epoch;
+mod feeds;
+mod files;
+mod processing_log;
+mod queries;
+mod report;
+mod waiting;
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use cursor::Cursor;
+pub use cursor::watermark_delay;
+use epoch::Uncommitted;
+use freshet_dataflow::{Chunk, DataflowId};
+use freshet_plan::RelationId;
+use processing_log::ProcessingLog;
+use queries::{Dataflow, Known};
+use waiting::Waiter;
+pub use waiting::{Scope, Then};
+
+use super::committer::Target;
+use super::process::{Mail, Process};
+use super::protocol::{Command, CursorId, Report};
+use super::{Failure, Progress, Result};
+
+/// How often the log applies its retention while the engine follows its inputs.
+const MAINTENANCE_MILLIS: i64 = 60_000;
+
+pub type Task = Box<dyn FnOnce(&mut Coordinator) + Send>;
+
+pub enum Event {
+    /// Runs between two epochs.
+    Call(Task),
+    /// Changes nothing, and so runs at any time.
+    Peek(Task),
+    Report(Report),
+    Stop,
+}
+
+pub struct Coordinator {
+    process: Arc<Process>,
+    inbox: Receiver<Event>,
+    tasks: VecDeque<Task>,
+    relations: HashMap<RelationId, Known>,
+    dataflows: BTreeMap<DataflowId, Dataflow>,
+    cursors: BTreeMap<CursorId, Cursor>,
+    next_id: u64,
+    /// The last epoch that was cut.
+    epoch: u64,
+    /// Its clock.
+    last_cut: i64,
+    /// The last epoch that each process has committed.
+    committed: Vec<u64>,
+    uncommitted: VecDeque<Uncommitted>,
+    /// Inserted rows and entries of the processing log, for the next commit.
+    own_output: Vec<(Target, Chunk)>,
+    /// How often the engine has written to each topic.
+    topic_writes: HashMap<String, u64>,
+    waiters: Vec<Waiter>,
+    /// There is a reason for an epoch besides a known backlog or a timer.
+    stirred: bool,
+    input_has_ended: bool,
+    /// How many bytes the next epoch may read.
+    budget: usize,
+    log: ProcessingLog,
+    progress: Progress,
+    stalled: Option<String>,
+    maintained_at: i64,
+}
+
+impl Coordinator {
+    pub fn new(process: Arc<Process>, inbox: Receiver<Event>) -> Self {
+        Self {
+            inbox,
+            tasks: VecDeque::new(),
+            relations: HashMap::new(),
+            dataflows: BTreeMap::new(),
+            cursors: BTreeMap::new(),
+            next_id: 0,
+            epoch: 0,
+            last_cut: process.now(),
+            committed: vec![0; process.processes()],
+            uncommitted: VecDeque::new(),
+            own_output: Vec::new(),
+            topic_writes: HashMap::new(),
+            waiters: Vec::new(),
+            stirred: false,
+            input_has_ended: false,
+            budget: epoch::LEAST_BUDGET,
+            log: ProcessingLog::new(&process.config.service_id),
+            progress: Progress::default(),
+            stalled: None,
+            maintained_at: process.now(),
+            process,
+        }
+    }
+
+    pub fn run(mut self) -> Result<()> {
+        let Err(reason) = self.serve();
+        if reason != Failure::stopped() {
+            self.process.note_failure(reason);
+        }
+        let failure = self.process.failure();
+        self.broadcast(Command::Stop {
+            failure: failure.as_ref().map(|failure| failure.0.clone()),
+        });
+        for client in self.dataflows.values_mut().filter_map(|dataflow| dataflow.client.take()) {
+            client.end(Err(self.process.failure_or_stop()));
+        }
+        Ok(())
+    }
+
+    fn serve(&mut self) -> Result<std::convert::Infallible> {
+        loop {
+            while let Some(task) = self.tasks.pop_front() {
+                task(self);
+            }
+            self.review_waiters();
+            let patience = self.advance()?;
+            self.maintain();
+            if self.tasks.is_empty() {
+                self.receive(patience)?;
+            }
+        }
+    }
+
+    /// Handles one event, or returns it if it answers a command. `None` waits without end.
+    fn receive(&mut self, patience: Option<Duration>) -> Result<Option<Report>> {
+        let event = match patience {
+            Some(patience) => self.inbox.recv_timeout(patience),
+            None => self.inbox.recv().map_err(RecvTimeoutError::from),
+        };
+        match event {
+            Ok(Event::Call(task)) => self.tasks.push_back(task),
+            Ok(Event::Peek(task)) => task(self),
+            Ok(Event::Report(Report::Ready)) => self.stirred = true,
+            Ok(Event::Report(Report::Committed { process, epoch })) => {
+                self.note_commit(process, epoch)
+            }
+            Ok(Event::Report(Report::Stalled(reason))) => self.stalled = reason,
+            Ok(Event::Report(Report::Failed(reason))) => return self.halt(Failure(reason)),
+            Ok(Event::Report(answer)) => return Ok(Some(answer)),
+            Ok(Event::Stop) | Err(RecvTimeoutError::Disconnected) => {
+                return self.halt(Failure::stopped());
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+        Ok(None)
+    }
+
+    /// Ends the coordinator, also if this happens inside a task, which cannot end it itself.
+    fn halt<T>(&mut self, reason: Failure) -> Result<T> {
+        let event = if reason == Failure::stopped() {
+            Event::Stop
+        } else {
+            Event::Report(Report::Failed(reason.0.clone()))
+        };
+        self.process.tell_coordinator(event);
+        Err(reason)
+    }
+
+    /// Sends a command, and waits for this many answers.
+    fn ask(&mut self, command: Command, answers: usize) -> Result<Vec<Report>> {
+        self.broadcast(command);
+        let mut reports = Vec::new();
+        while reports.len() < answers {
+            reports.extend(self.receive(None)?);
+        }
+        Ok(reports)
+    }
+
+    fn broadcast(&self, command: Command) {
+        let command = Arc::new(command);
+        self.process
+            .workers
+            .iter()
+            .for_each(|worker| worker.send(Mail::Command(Arc::clone(&command))));
+    }
+
+    fn new_id(&mut self) -> u64 {
+        self.next_id += 1;
+        self.next_id
+    }
+
+    fn maintain(&mut self) {
+        let now = self.process.now();
+        if self.process.is_following() && now - self.maintained_at >= MAINTENANCE_MILLIS {
+            self.maintained_at = now;
+            let process = Arc::clone(&self.process);
+            std::thread::spawn(move || {
+                process.config.log.maintain(now).map_err(|error| process.fail(Failure::of(error)))
+            });
+        }
+    }
+
+    pub fn follow(&mut self) -> Result<()> {
+        self.process.follow();
+        self.stirred = true;
+        Ok(())
+    }
+
+    pub fn end_input(&mut self) -> Result<()> {
+        self.stirred |= !std::mem::replace(&mut self.input_has_ended, true);
+        Ok(())
+    }
+
+    pub fn advance_clock(&mut self, millis: i64) -> Result<()> {
+        self.process.advance_clock(millis);
+        self.stirred = true;
+        Ok(())
+    }
+}

@@ -1,0 +1,300 @@
+//! A worker thread: it builds dataflows, reads its share of each epoch, and runs timely.
+
+mod decode;
+mod file;
+mod link;
+mod recent;
+mod sink;
+mod stamping;
+mod topic;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use file::FileCursor;
+use freshet_connectors::log::Waker;
+use freshet_dataflow::{DataflowId, Dataflows, Epoch, Export, Inlet, Read, Rows, Spec, Tap, View};
+use freshet_plan::RelationId;
+use link::Link;
+pub use recent::Recent;
+use sink::Outbox;
+pub use sink::{open_file, write_table_file};
+use timely::communication::{Allocator, AllocatorBuilder};
+use topic::TopicCursor;
+
+use super::committer::{Part, Work};
+use super::process::{Mail, Process, lock};
+use super::protocol::{
+    Command, Consumed, CursorId, CursorMark, CursorRead, Destination, Done, Feed, Flaw, InletId,
+    Report, Shares,
+};
+use super::{Failure, Result};
+
+/// How long an epoch may wait for records that a topic is known to hold. Small epochs would cost
+/// more for each record, and write more of a table's intermediate changes.
+const BACKLOG_PATIENCE: Duration = Duration::from_millis(50);
+
+struct Cursor {
+    tap: Tap,
+    source: Source,
+}
+
+enum Source {
+    Topic(TopicCursor),
+    File(FileCursor),
+}
+
+/// What a cursor needs while it reads.
+pub struct Reading<'a> {
+    pub process: &'a Process,
+    pub epoch: Epoch,
+    pub tap: &'a Tap,
+    pub consumed: &'a mut Consumed,
+    pub flaws: &'a mut Vec<Flaw>,
+    /// Lets the dataflows take what has been sent, while it is still in the cache.
+    pub step: &'a mut dyn FnMut(),
+}
+
+struct Worker {
+    process: Arc<Process>,
+    /// Its index within the process.
+    local: usize,
+    timely: timely::worker::Worker,
+    link: Link,
+    dataflows: Dataflows,
+    cursors: BTreeMap<CursorId, Cursor>,
+    inlets: HashMap<DataflowId, Vec<Rc<Inlet>>>,
+    outbox: Rc<RefCell<Outbox>>,
+    flaws: Vec<Flaw>,
+    /// Tables that readers have not been shown yet.
+    new_tables: Vec<RelationId>,
+    epoch: Epoch,
+    /// The epoch is closed, and has not ended yet.
+    ending: bool,
+    /// The coordinator has been told that there is something to read.
+    woken: Arc<AtomicBool>,
+}
+
+pub fn run(
+    process: Arc<Process>,
+    local: usize,
+    allocator: AllocatorBuilder,
+    inbox: Receiver<Mail>,
+) -> Result<()> {
+    process.workers[local].thread.get_or_init(std::thread::current);
+    let allocator = match allocator {
+        AllocatorBuilder::Thread(_) => Allocator::Thread(Default::default()),
+        AllocatorBuilder::Process(builder) => Allocator::Process(builder.build()),
+        AllocatorBuilder::Tcp(builder) => Allocator::Tcp(builder.build()),
+    };
+    let mut timely = timely::worker::Worker::new(Default::default(), allocator, None);
+    let link = Link::new(&mut timely, inbox, &process);
+    let mut worker = Worker {
+        process,
+        local,
+        timely,
+        link,
+        dataflows: Dataflows::default(),
+        cursors: BTreeMap::new(),
+        inlets: HashMap::new(),
+        outbox: Rc::default(),
+        flaws: Vec::new(),
+        new_tables: Vec::new(),
+        epoch: Epoch::default(),
+        ending: false,
+        woken: Arc::default(),
+    };
+    while worker.process.failure().is_none() || worker.link.relays() {
+        while let Some(command) = worker.link.next() {
+            if let Command::Stop { failure } = &*command {
+                failure
+                    .clone()
+                    .map(Failure)
+                    .into_iter()
+                    .for_each(|failure| worker.process.note_failure(failure));
+                // Hands the last messages to the network.
+                worker.timely.step();
+                return Ok(());
+            }
+            worker.obey(&command)?;
+        }
+        if worker.ending && worker.dataflows.has_ended() {
+            worker.end_epoch();
+        } else {
+            worker.timely.step_or_park(None);
+        }
+    }
+    Ok(())
+}
+
+impl Worker {
+    fn obey(&mut self, command: &Command) -> Result<()> {
+        match command {
+            Command::Declare(id, relation) => self.dataflows.declare(*id, relation.fields.clone()),
+            Command::Install { spec, destination } => self.install(spec, destination.as_ref())?,
+            Command::Remove(id) => {
+                self.inlets.remove(id);
+                if let Some(table) = self.dataflows.remove(&mut self.timely, *id) {
+                    self.tell_committer(Work::ForgetTable(table));
+                }
+            }
+            Command::Pause(id, paused) => self.dataflows.pause(*id, *paused),
+            Command::Freeze(id) => self.dataflows.freeze(*id),
+            Command::OpenCursor { id, relation, files, starts } => {
+                let source = match relation.topic() {
+                    Some(_) => Source::Topic(TopicCursor::new(
+                        relation,
+                        starts,
+                        self.timely.index(),
+                        &self.process,
+                        self.waker(),
+                    )),
+                    None => Source::File(FileCursor::new(relation, files)),
+                };
+                self.cursors.insert(*id, Cursor { tap: Tap::default(), source });
+            }
+            Command::Decode(id, fields) => match &mut self.cursor(*id).source {
+                Source::Topic(topic) => topic.decode(fields),
+                Source::File(file) => file.decode(fields),
+            },
+            Command::CloseCursor(id) => drop(self.cursors.remove(id)),
+            Command::Connect { inlet: InletId(dataflow, index), to } => {
+                let inlet = Rc::clone(&self.inlets[dataflow][*index]);
+                self.tap(*to).attach(&inlet);
+            }
+            Command::Begin { epoch, reads } => self.begin(*epoch, reads),
+            Command::Close { marks } => self.close(marks),
+            Command::Commit => self.tell_committer(Work::CommitNow),
+            Command::Read { read, now } => self.read_table(read, *now),
+            Command::Stop { .. } => {}
+        }
+        Ok(())
+    }
+
+    fn cursor(&mut self, id: CursorId) -> &mut Cursor {
+        self.cursors.get_mut(&id).expect("the coordinator names only open cursors")
+    }
+
+    fn tap(&mut self, feed: Feed) -> Tap {
+        match feed {
+            Feed::Cursor(id) => self.cursor(id).tap.clone(),
+            Feed::Stream(relation) => self.dataflows.stream(relation),
+        }
+    }
+
+    /// One worker speaks for the process.
+    fn tell_committer(&self, work: Work) {
+        if self.local == 0 {
+            drop(self.process.committer.send(work));
+        }
+    }
+
+    fn waker(&self) -> Waker {
+        // The log may keep a waker after its reader is gone, so this holds nothing alive.
+        let (process, woken, local) =
+            (Arc::downgrade(&self.process), Arc::clone(&self.woken), self.local);
+        Arc::new(move || {
+            let Some(process) = process.upgrade() else { return };
+            process.workers[local].wake();
+            if !woken.swap(true, Ordering::AcqRel) {
+                process.report(Report::Ready);
+            }
+        })
+    }
+
+    fn install(&mut self, spec: &Spec, destination: Option<&Destination>) -> Result<()> {
+        let sink = destination
+            .map(|destination| sink::new(spec.id, destination, &self.outbox, &self.process));
+        let inlets = self.dataflows.install(&mut self.timely, spec, sink.transpose()?);
+        self.inlets.insert(spec.id, inlets);
+        if let Export::Table(table) | Export::StoredTable(table) = spec.export {
+            self.new_tables.push(table);
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, epoch: Epoch, reads: &[CursorRead]) {
+        self.epoch = epoch;
+        self.dataflows.begin(epoch);
+        self.woken.store(false, Ordering::Release);
+        let deadline = Instant::now() + BACKLOG_PATIENCE;
+        let share = (self.timely.index(), self.timely.peers());
+        let mut report = Vec::new();
+        for CursorRead { cursor: id, shares } in reads {
+            let cursor = self.cursors.get_mut(id).expect("the coordinator names only open cursors");
+            let mut consumed = Consumed::nothing(*id);
+            let mut reading = Reading {
+                process: &self.process,
+                epoch,
+                tap: &cursor.tap,
+                consumed: &mut consumed,
+                flaws: &mut self.flaws,
+                step: &mut || _ = self.timely.step(),
+            };
+            let result = match (&mut cursor.source, shares) {
+                (Source::Topic(topic), Shares::Topic { partitions, bytes_each }) => {
+                    topic.read(partitions, *bytes_each, deadline, &mut reading)
+                }
+                (Source::File(file), Shares::Files { pieces, time }) => {
+                    file.read(pieces, share, *time, &mut reading)
+                }
+                _ => unreachable!("a cursor is given shares of its own kind"),
+            };
+            consumed.failure = result.err().map(|failure| failure.0);
+            report.push(consumed);
+        }
+        self.link.report(Report::Read(report));
+    }
+
+    fn close(&mut self, marks: &[CursorMark]) {
+        for CursorMark { cursor, mark, highs } in marks {
+            let cursor =
+                self.cursors.get_mut(cursor).expect("the coordinator names only open cursors");
+            if let Source::File(file) = &mut cursor.source {
+                for chunk in file.release(highs) {
+                    cursor.tap.send(&chunk);
+                    self.timely.step();
+                }
+            }
+            cursor.tap.close(self.epoch.number, *mark);
+        }
+        self.ending = true;
+    }
+
+    fn end_epoch(&mut self) {
+        self.ending = false;
+        let Outbox { output, written, results } = self.outbox.take();
+        let changed = self.dataflows.changed_tables().chain(self.new_tables.drain(..));
+        let views = changed
+            .filter_map(|table| Some((table, self.local, self.dataflows.view(table)?)))
+            .collect();
+        drop(self.process.committer.send(Work::Part(self.epoch.number, Part { output, views })));
+
+        let mut standings = self.dataflows.standings();
+        let mut faults = std::mem::take(&mut self.flaws);
+        for standing in &mut standings {
+            faults.extend(standing.faults.drain(..).map(|fault| {
+                let record = lock(&self.process.recent).find(&fault.position);
+                Flaw { dataflow: Some(standing.id), fault, record }
+            }));
+        }
+        self.link.report(Report::Done(Box::new(Done { standings, faults, written, results })));
+    }
+
+    fn read_table(&mut self, read: &Read, now: i64) {
+        if self.local == 0 && self.process.config.index != 0 {
+            let views = lock(&self.process.views).get(&read.relation).cloned().unwrap_or_default();
+            let mut rows = Rows::default();
+            let faults = View::read(&views, read, now, &mut |row, count| {
+                freshet_data::Packer::row(rows.packed.buffer()).extend(row.iter().copied());
+                rows.packed.seal(0, 0, count);
+            });
+            self.link.report(Report::Rows { rows: rows.into(), faults });
+        }
+    }
+}
