@@ -1,2 +1,13 @@
-//! Epochs, commits and reads.
+//! The engine: statements in, running queries and their results out.
+//!
+//! An [`Engine`] owns the catalog, the log and the [`runtime`]. Each client has a [`Session`],
+//! which holds its settings and variables and executes its statements.
+
+mod engine;
+mod error;
 pub mod runtime;
+mod session;
+
+pub use engine::{Config, Engine, Topics};
+pub use error::{Error, Result};
+pub use session::{Answer, Done, Outcome, Print, Printed, Session, report};

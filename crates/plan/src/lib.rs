@@ -16,7 +16,7 @@ pub use node::{
 };
 pub use query::{Query, QueryId, Select, SortKey, Start};
 pub use relation::{
-    EventTime, Location, Relation, RelationId, Role, Storage, Timing, WindowedKey, Writer,
+    Envelope, EventTime, Location, Relation, RelationId, Role, Storage, Timing, WindowedKey, Writer,
 };
 pub use window::{Cadence, CalendarUnit, Emit, PaneMode, Window, WindowShape};
 

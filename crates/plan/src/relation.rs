@@ -71,6 +71,14 @@ pub struct Storage {
     pub key: Option<Encoding>,
     /// For a topic, the `Role::Value` columns. For a file, all columns.
     pub value: Encoding,
+    /// What each value wraps its row in. `value` describes the row.
+    pub envelope: Option<Envelope>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Envelope {
+    /// A change event, with the row in `after`, with or without Kafka Connect's schema wrapper.
+    Debezium,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ mod optimize;
 mod parser;
 mod query;
 mod settings;
+mod statement;
 
 pub use catalog::{Catalog, Change, QueryEntry, RelationEntry, TopicOptions};
 pub use error::{Code, Error, Result, Span, nearest};
@@ -15,4 +16,8 @@ pub use parser::{
     parse_statement, parse_type, split,
 };
 pub use query::{BoundSelect, Persistent, Target, bind_constant, bind_persistent, bind_select};
-pub use settings::{Accepts, Scope, Setting, Settings, ShownSetting};
+pub use settings::{Accepts, Scope, Setting, Settings, ShownSetting, shown_value};
+pub use statement::{
+    Definition, Insert, InsertedRow, PlanError, Planned, Planner, Retain, TopicRequest, World,
+    asserted_topic, schema_text,
+};

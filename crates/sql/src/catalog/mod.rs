@@ -3,6 +3,7 @@
 //! Invariant: every relation that a query or another relation names is in the catalog. Planning
 //! keeps it, by refusing the statements that would break it.
 
+mod processing_log;
 mod types;
 
 use std::collections::BTreeMap;
@@ -27,7 +28,7 @@ pub struct Catalog {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RelationEntry {
     pub relation: Relation,
-    /// The statement that created it, with variables replaced.
+    /// The statement that created it, as it was written.
     pub statement: String,
     /// `CREATE SOURCE …`: no statement may write to it, change it or delete its topic.
     pub read_only: bool,
@@ -53,7 +54,7 @@ pub struct QueryEntry {
     pub query: Query,
     /// Counts queries in the order of their creation.
     pub number: u64,
-    /// The statement that started it, with variables replaced.
+    /// The statement that started it, as it was written.
     pub statement: String,
     /// The relations that it reads, from left to right.
     pub sources: Vec<RelationId>,

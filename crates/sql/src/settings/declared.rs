@@ -28,6 +28,8 @@ pub enum Scope {
     Statement,
     /// Once, as the engine starts.
     Engine,
+    /// Likewise, and a statement that would change it is refused rather than ignored.
+    Connection,
 }
 
 const FORMATS: &[&str] =
@@ -53,7 +55,7 @@ settings! {
     OFFSET_RESET: "auto.offset.reset" = None, OneOf(&["earliest", "latest"]), Statement,
         "Where a new query begins to read streams. Unset, it reads all that a topic holds.";
     COMMIT_INTERVAL: "commit.interval.ms" = Some("0"), Count, Engine,
-        "The least time between two commits. With 0, a commit starts when the last one ends.";
+        "The least time between two commits, read as the engine starts. With 0, a commit starts when the last one ends.";
     TOPIC_PREFIX: "ksql.output.topic.name.prefix" = Some(""), Text, Statement,
         "Goes before a derived relation's name to name its topic.";
     KEY_FORMAT: "ksql.persistence.default.format.key" = Some("KAFKA"), OneOf(FORMATS), Statement,
@@ -74,14 +76,30 @@ settings! {
         "Whether `${name}` is replaced by the variable's value.";
     INSERT_VALUES: "ksql.insert.into.values.enabled" = Some("true"), Boolean, Statement,
         "Whether INSERT … VALUES is allowed.";
-    REGISTRY_URL: "ksql.schema.registry.url" = None, Text, Engine,
+    REGISTRY_URL: "ksql.schema.registry.url" = None, Text, Connection,
         "The address of the Schema Registry.";
-    REGISTRY_USER_INFO: "ksql.schema.registry.basic.auth.user.info" = None, Text, Engine,
+    REGISTRY_USER_INFO: "ksql.schema.registry.basic.auth.user.info" = None, Text, Connection,
         "The `user:password` for the Schema Registry.";
-    REGISTRY_TOKEN: "ksql.schema.registry.bearer.auth.token" = None, Text, Engine,
+    REGISTRY_TOKEN: "ksql.schema.registry.bearer.auth.token" = None, Text, Connection,
         "A bearer token for the Schema Registry.";
-    REGISTRY_TRUSTSTORE: "ksql.schema.registry.ssl.truststore.location" = None, Text, Engine,
+    REGISTRY_TRUSTSTORE: "ksql.schema.registry.ssl.truststore.location" = None, Text, Connection,
         "A PEM file of the certificates that vouch for the Schema Registry.";
+    REGISTRY_KEYSTORE: "ksql.schema.registry.ssl.keystore.location" = None, Text, Connection,
+        "A PEM file of the certificate and key to show to the Schema Registry.";
+    REGISTRY_BASIC_SOURCE: "ksql.schema.registry.basic.auth.credentials.source" = None,
+        OneOf(&["URL", "USER_INFO"]), Connection,
+        "Where the user and password for the Schema Registry are given.";
+    REGISTRY_BEARER_SOURCE: "ksql.schema.registry.bearer.auth.credentials.source" = None,
+        OneOf(&["STATIC_TOKEN"]), Connection,
+        "Where the bearer token for the Schema Registry is given.";
+    REGISTRY_CLUSTER: "ksql.schema.registry.bearer.auth.logical.cluster" = None, Text, Connection,
+        "The Schema Registry cluster that the bearer token is for.";
+    REGISTRY_POOL: "ksql.schema.registry.bearer.auth.identity.pool.id" = None, Text, Connection,
+        "The identity pool that the bearer token is from.";
+    REGISTRY_CONNECT_TIMEOUT: "ksql.schema.registry.http.connect.timeout.ms" = Some("10000"),
+        Count, Connection, "How long to wait for a connection to the Schema Registry.";
+    REGISTRY_READ_TIMEOUT: "ksql.schema.registry.http.read.timeout.ms" = Some("10000"),
+        Count, Connection, "How long to wait for the Schema Registry's answer.";
 }
 
 /// Under these prefixes, ksqlDB passes a name on to Kafka Streams or to a client.
@@ -94,6 +112,11 @@ pub(super) const PASSED_ON: &[&str] = &[
     "producer.",
     "admin.",
 ];
+
+/// Whether a name says how to log in to Kafka, in librdkafka's terms.
+pub(super) fn is_for_kafka(name: &str) -> bool {
+    name == "security.protocol" || name.starts_with("sasl.") || name.starts_with("ssl.")
+}
 
 /// Names without effect. One that ends in a dot stands for all that begin with it.
 const IGNORED: &str = "
@@ -128,8 +151,7 @@ const IGNORED: &str = "
     ksql.logging. ksql.max.push.queries ksql.metastore. ksql.metrics.
     ksql.new.query.planner.enabled ksql.persistent.prefix ksql.query. ksql.queryanonymizer.
     ksql.readonly.topics ksql.rowpartition.rowoffset.enabled ksql.runtime.feature.shared.enabled
-    ksql.schema.registry.basic.auth.credentials.source
-    ksql.schema.registry.bearer.auth.credentials.source ksql.schema.registry.ssl.truststore.type
+    ksql.schema.registry.ssl.keystore.type ksql.schema.registry.ssl.truststore.type
     ksql.server.command. ksql.shared.runtimes.count ksql.shutdown.timeout.ms ksql.sink.
     ksql.source.table.materialization.enabled ksql.suppress. ksql.timestamp.throw.on.invalid
     ksql.transient. ksql.udf. ksql.udfs.enabled

@@ -8,7 +8,7 @@ use std::fmt;
 use freshet_plan::Start;
 
 pub use declared::{Accepts, Scope, Setting};
-use declared::{PASSED_ON, ignored_names};
+use declared::{PASSED_ON, ignored_names, is_for_kafka};
 
 use crate::{Code, Error};
 
@@ -27,8 +27,8 @@ pub struct ShownSetting {
     /// Never a secret.
     pub value: Option<String>,
     pub is_default: bool,
-    /// `None` for a name that is accepted without effect.
-    pub declaration: Option<&'static Setting>,
+    pub scope: Scope,
+    pub doc: &'static str,
 }
 
 impl Settings {
@@ -42,23 +42,42 @@ impl Settings {
         Ok(())
     }
 
-    /// Takes back the value that `base` has for the name, or else its default.
-    pub fn unset(&mut self, name: &str, base: &Settings) -> Result<(), Error> {
-        let (name, _) = resolve(name)?;
-        match base.values.get(&name) {
-            Some(value) => self.values.insert(name, value.clone()),
-            None => self.values.remove(&name),
-        };
+    pub fn unset(&mut self, name: &str) -> Result<(), Error> {
+        self.values.remove(&resolve(name)?.0);
         Ok(())
     }
 
-    /// The declaration behind a name; `None` if the name is accepted without effect.
-    pub fn declaration(name: &str) -> Result<Option<&'static Setting>, Error> {
-        Ok(resolve(name)?.1)
+    /// These settings, with `overrides` in place of those that it has a value for.
+    pub fn with(&self, overrides: &Self) -> Self {
+        let values = self.values.iter().chain(&overrides.values);
+        Self { values: values.map(|(name, value)| (name.clone(), value.clone())).collect() }
+    }
+
+    /// Refuses to change how an engine that started with these settings reaches other services.
+    pub fn check_changeable(&self, name: &str, value: &str) -> Result<(), Error> {
+        let (name, declaration) = resolve(name)?;
+        let fixed =
+            is_for_kafka(&name) || declaration.is_some_and(|s| s.scope == Scope::Connection);
+        if fixed && self.values.get(&name).is_none_or(|present| present != value) {
+            let message = format!("'{name}' cannot change once the engine has started");
+            return Err(Error::new(Code::InvalidProperty, message)
+                .hint("Give it with --set or in the file that --config names."));
+        }
+        Ok(())
+    }
+
+    /// The settings that go to Kafka's client as they are.
+    pub fn kafka_client(&self) -> Vec<(String, String)> {
+        self.values.clone().into_iter().filter(|(name, _)| is_for_kafka(name)).collect()
+    }
+
+    /// The value that was set under a name, which has none of ksqlDB's optional prefixes.
+    pub fn named(&self, name: &str) -> Option<&str> {
+        self.values.get(name).map(String::as_str)
     }
 
     pub fn text(&self, setting: &Setting) -> Option<&str> {
-        self.values.get(setting.name).map(String::as_str).or(setting.default)
+        self.named(setting.name).or(setting.default)
     }
 
     pub fn flag(&self, setting: &Setting) -> Option<bool> {
@@ -90,13 +109,19 @@ impl Settings {
         declared
             .chain(others)
             .map(|(name, declaration)| {
-                let set = self.values.get(name).map(String::as_str);
+                let set = self.named(name);
                 let value = set.or(declaration.and_then(|setting| setting.default));
+                let (scope, doc) = match declaration {
+                    Some(setting) => (setting.scope, setting.doc),
+                    None if is_for_kafka(name) => (Scope::Connection, "Goes to Kafka's client."),
+                    None => (Scope::Statement, "Has no effect."),
+                };
                 ShownSetting {
                     name: name.to_owned(),
                     value: value.map(|value| shown_value(name, value).to_owned()),
                     is_default: set.is_none(),
-                    declaration,
+                    scope,
+                    doc,
                 }
             })
             .collect()
@@ -141,7 +166,7 @@ fn resolve(given: &str) -> Result<(String, Option<&'static Setting>), Error> {
         PASSED_ON.iter().fold(&*lower, |name, prefix| name.strip_prefix(prefix).unwrap_or(name));
     let declaration = Setting::ALL.iter().find(|setting| setting.name == name);
     let covers = |known: &str| known == name || known.ends_with('.') && name.starts_with(known);
-    if declaration.is_some() || ignored_names().any(covers) {
+    if declaration.is_some() || is_for_kafka(name) || ignored_names().any(covers) {
         return Ok((name.to_owned(), declaration));
     }
     let known = Setting::ALL.iter().map(|setting| setting.name).chain(ignored_names());
@@ -153,8 +178,11 @@ fn resolve(given: &str) -> Result<(String, Option<&'static Setting>), Error> {
     })
 }
 
-fn shown_value<'a>(name: &str, value: &'a str) -> &'a str {
-    const SECRET_WORDS: &[&str] = &["password", "secret", "token", "user.info", "jaas", "ssl.key"];
+/// The value of a setting or a variable, unless it may be a secret.
+pub fn shown_value<'a>(name: &str, value: &'a str) -> &'a str {
+    const SECRET_WORDS: &[&str] =
+        &["password", "secret", "token", "user.info", "jaas", "ssl.key", "oauth"];
+    let name = name.to_ascii_lowercase();
     let address_with_credentials = value.contains("://") && value.contains('@');
     let secret = address_with_credentials || SECRET_WORDS.iter().any(|word| name.contains(word));
     if secret { HIDDEN } else { value }
@@ -178,7 +206,7 @@ mod tests {
         let mut settings = Settings::default();
         settings.set("ksql.streams.consumer.auto.offset.reset", "LATEST").unwrap();
         assert_eq!(settings.start(), Start::Latest);
-        settings.unset("auto.offset.reset", &Settings::default()).unwrap();
+        settings.unset("auto.offset.reset").unwrap();
         assert_eq!(settings.start(), Start::Earliest);
     }
 

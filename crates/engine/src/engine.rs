@@ -1,0 +1,256 @@
+//! One engine: its log, its registry, its catalog and the runtime that the catalog mirrors.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
+use std::time::Duration;
+
+use freshet_connectors::log::{Durability, EmbeddedLog, KafkaLog, Log};
+use freshet_formats::registry::{EmbeddedRegistry, HttpRegistry, Registry};
+use freshet_sql::{Catalog, Change, Setting, Settings};
+
+use crate::runtime::{Runtime, RuntimeConfig};
+use crate::{Error, Result, Session};
+
+#[derive(Clone)]
+pub struct Config {
+    /// In each process.
+    pub workers: usize,
+    /// The addresses of all processes, or none if this is the only one.
+    pub peers: Vec<String>,
+    /// This process's place among `peers`.
+    pub index: usize,
+    pub topics: Topics,
+    /// Holds the embedded log and registry. Without it they last as long as the engine.
+    pub data_dir: Option<PathBuf>,
+    pub service_id: String,
+    pub settings: Settings,
+    /// Every file may grow, and push queries and `PRINT` go on until they are dropped.
+    pub follow: bool,
+    /// Takes the place of the registry that the settings name, or of the embedded one.
+    pub registry: Option<Arc<dyn Registry>>,
+    /// For tests: see [`RuntimeConfig::stepped`].
+    pub stepped: bool,
+}
+
+/// Where topics live.
+#[derive(Clone)]
+pub enum Topics {
+    Embedded,
+    /// The brokers' `host:port`, separated by commas.
+    Kafka(String),
+    /// A test's log, whose topics are taken as they are whatever `PARTITIONS` says.
+    Given(Arc<dyn Log>),
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            workers: std::thread::available_parallelism().map_or(1, NonZero::get),
+            peers: Vec::new(),
+            index: 0,
+            topics: Topics::Embedded,
+            data_dir: None,
+            service_id: "default_".to_owned(),
+            settings: Settings::default(),
+            follow: false,
+            registry: None,
+            stepped: false,
+        }
+    }
+}
+
+impl Config {
+    fn runtime(&self) -> Result<RuntimeConfig> {
+        let interval = self.settings.count(&Setting::COMMIT_INTERVAL).unwrap_or_default();
+        Ok(RuntimeConfig {
+            workers: self.workers,
+            peers: self.peers.clone(),
+            index: self.index,
+            // The log comes first: its lock keeps other engines out of the directory.
+            log: self.open_log()?,
+            kafka: matches!(self.topics, Topics::Kafka(_)),
+            registry: self.open_registry()?,
+            service_id: self.service_id.clone(),
+            commit_interval: Duration::from_millis(interval),
+            stepped: self.stepped,
+        })
+    }
+
+    /// Only process 0 keeps topics and schemas of its own.
+    fn own_directory(&self, name: &str) -> Option<PathBuf> {
+        self.data_dir.as_ref().filter(|_| self.index == 0).map(|directory| directory.join(name))
+    }
+
+    fn open_log(&self) -> Result<Arc<dyn Log>> {
+        Ok(match (&self.topics, self.own_directory("log")) {
+            (Topics::Given(log), _) => Arc::clone(log),
+            (Topics::Kafka(brokers), _) => {
+                Arc::new(KafkaLog::connect(brokers, &self.settings.kafka_client())?)
+            }
+            (Topics::Embedded, Some(path)) => {
+                Arc::new(EmbeddedLog::open(&path, Durability::Synced)?)
+            }
+            (Topics::Embedded, None) => Arc::new(EmbeddedLog::temporary()?),
+        })
+    }
+
+    fn open_registry(&self) -> Result<Option<Arc<dyn Registry>>> {
+        if self.registry.is_some() {
+            return Ok(self.registry.clone());
+        }
+        let setting = |name: &str| self.settings.named(name).map(str::to_owned);
+        if let Some(registry) = HttpRegistry::from_settings(&setting)? {
+            return Ok(Some(Arc::new(registry)));
+        }
+        // No other client of Kafka could read records whose schemas only this engine knows.
+        if matches!(self.topics, Topics::Kafka(_)) {
+            return Ok(None);
+        }
+        let stored = self.own_directory("registry").map(|path| EmbeddedRegistry::open(&path));
+        let stored = stored.transpose().map_err(|error| Error::Failed(error.to_string()))?;
+        Ok(Some(Arc::new(stored.unwrap_or_default())))
+    }
+}
+
+/// Clones share one engine, which stops when the last of them and of their sessions is dropped.
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+struct Shared {
+    config: Config,
+    log: Arc<dyn Log>,
+    registry: Option<Arc<dyn Registry>>,
+    runtime: Runtime,
+    catalog: RwLock<Catalog>,
+    /// Held from the planning of a change to its end. Readers of the catalog need not wait for it.
+    changing: Mutex<()>,
+    /// What sessions start from.
+    settings: Mutex<Settings>,
+    following: AtomicBool,
+}
+
+/// The right to change the catalog.
+pub(crate) struct Changer<'a> {
+    shared: &'a Shared,
+    _turn: MutexGuard<'a, ()>,
+}
+
+impl Engine {
+    /// Starts process 0, which is the one that takes statements.
+    pub fn open(config: Config) -> Result<Self> {
+        let started = config.runtime()?;
+        let (log, registry) = (Arc::clone(&started.log), started.registry.clone());
+        let runtime = Runtime::start(started)?;
+        let catalog = Catalog::new(&config.service_id);
+        catalog.entries().try_for_each(|entry| runtime.declare(entry.relation.clone()))?;
+        Ok(Self(Arc::new(Shared {
+            log,
+            registry,
+            runtime,
+            catalog: RwLock::new(catalog),
+            changing: Mutex::new(()),
+            settings: Mutex::new(config.settings.clone()),
+            following: AtomicBool::new(false),
+            config,
+        })))
+    }
+
+    /// Runs any other process, until process 0 is done.
+    pub fn serve(config: &Config) -> Result<()> {
+        Ok(Runtime::serve(config.runtime()?)?)
+    }
+
+    pub fn session(&self) -> Session {
+        Session::new(self.clone())
+    }
+
+    /// From now on, reads whatever arrives, and makes each `INSERT` durable before it returns.
+    pub fn follow(&self) -> Result<()> {
+        self.0.runtime.follow()?;
+        self.0.following.store(true, Ordering::Release);
+        Ok(())
+    }
+
+    pub fn is_following(&self) -> bool {
+        self.0.following.load(Ordering::Acquire)
+    }
+
+    /// For draining, status and finishing. Relations and queries are changed through sessions.
+    pub fn runtime(&self) -> &Runtime {
+        &self.0.runtime
+    }
+
+    /// No statement can change the catalog while this is held.
+    pub fn catalog(&self) -> RwLockReadGuard<'_, Catalog> {
+        self.0.catalog.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    pub fn log(&self) -> &Arc<dyn Log> {
+        &self.0.log
+    }
+
+    pub fn registry(&self) -> Option<&Arc<dyn Registry>> {
+        self.0.registry.as_ref()
+    }
+
+    pub(crate) fn settings(&self) -> MutexGuard<'_, Settings> {
+        self.0.settings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn changer(&self) -> Changer<'_> {
+        let turn = self.0.changing.lock().unwrap_or_else(PoisonError::into_inner);
+        Changer { shared: &self.0, _turn: turn }
+    }
+}
+
+impl Changer<'_> {
+    /// Makes changes in the runtime, then shows them in the catalog all at once. After a failure
+    /// the two still agree, and no relation is left without the query that it was to have.
+    pub fn apply(&self, mut changes: Vec<Change>) -> Result<()> {
+        let failure = changes
+            .iter()
+            .enumerate()
+            .find_map(|(index, change)| Some((index, self.tell_runtime(change).err()?)));
+        if let Some((index, _)) = failure {
+            changes.truncate(index);
+        }
+        let unfilled =
+            changes.pop_if(|last| failure.is_some() && matches!(last, Change::PutRelation(_)));
+        let mut catalog = self.shared.catalog.write().unwrap_or_else(PoisonError::into_inner);
+        changes.into_iter().for_each(|change| catalog.apply(change));
+        if let Some(Change::PutRelation(entry)) = unfilled {
+            let undo = match catalog.get(entry.relation.id) {
+                Some(old) => Change::PutRelation(Box::new(old.clone())),
+                None => Change::DropRelation(entry.relation.id),
+            };
+            drop(catalog);
+            self.tell_runtime(&undo)?;
+        }
+        failure.map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    fn tell_runtime(&self, change: &Change) -> Result<()> {
+        let runtime = &self.shared.runtime;
+        match change {
+            Change::PutRelation(entry) => runtime.declare(entry.relation.clone())?,
+            Change::DropRelation(id) => runtime.drop_relation(*id)?,
+            Change::PutQuery(entry) => {
+                runtime.start_query(entry.query.clone())?;
+                if entry.paused {
+                    runtime.pause_query(&entry.query.id)?;
+                }
+            }
+            Change::DropQuery(id) => runtime.stop_query(id)?,
+            Change::SetPaused(id, true) => runtime.pause_query(id)?,
+            Change::SetPaused(id, false) => runtime.resume_query(id)?,
+            Change::PutType(..) | Change::DropType(_) => {}
+        }
+        Ok(())
+    }
+}

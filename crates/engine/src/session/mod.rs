@@ -1,0 +1,277 @@
+//! A client's statements, with the settings and variables that they leave for the next.
+
+mod assert;
+mod describe;
+mod print;
+pub mod report;
+mod show;
+mod table;
+#[cfg(test)]
+mod tests;
+mod topics;
+mod world;
+
+use std::path::PathBuf;
+
+use freshet_plan::QueryId;
+use freshet_sql::ast::{self, Spanned, Statement};
+use freshet_sql::{
+    Code, Definition, Planned, Planner, Setting, Settings, Span, StatementText, Variables,
+    bind_select, parse_statement,
+};
+
+pub use print::{Print, Printed};
+use report::Report;
+use world::Surroundings;
+
+use crate::runtime::Rows;
+use crate::{Engine, Error, Result};
+
+pub struct Session {
+    engine: Engine,
+    /// What `SET` has laid over the engine's settings.
+    overrides: Settings,
+    variables: Variables,
+    /// What `FILE` paths are relative to.
+    directory: PathBuf,
+}
+
+/// What a statement gives.
+pub enum Outcome {
+    /// `SET`, `UNSET`, `DEFINE`, `UNDEFINE`, `ALTER SYSTEM` and `INSERT … VALUES` say nothing.
+    Silent,
+    Done(Done),
+    Report(Report),
+    Rows(Box<Answer>),
+    Print(Box<Print>),
+    /// `RUN SCRIPT`, which is left to the client, as it has the file.
+    RunScript(PathBuf),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Done {
+    pub message: String,
+    /// The query that the statement started.
+    pub query: Option<QueryId>,
+    /// False if what the statement asked for was so already.
+    pub changed: bool,
+}
+
+/// The result of a `SELECT`.
+pub struct Answer {
+    pub rows: Rows,
+    /// For each of the rows' fields, whether its schema shows it as `KEY`.
+    pub key_marks: Vec<bool>,
+    pub push: bool,
+}
+
+impl Session {
+    pub(crate) fn new(engine: Engine) -> Self {
+        let (overrides, variables) = Default::default();
+        Self { engine, overrides, variables, directory: PathBuf::from(".") }
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// Makes paths relative to a script's directory, and gives the one that they were relative to.
+    pub fn set_directory(&mut self, directory: PathBuf) -> PathBuf {
+        std::mem::replace(&mut self.directory, directory)
+    }
+
+    /// As `SET` does.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        self.engine.settings().check_changeable(name, value)?;
+        Ok(self.overrides.set(name, value)?)
+    }
+
+    /// As `DEFINE` does.
+    pub fn define(&mut self, name: &str, value: &str) {
+        self.variables.define(name, value);
+    }
+
+    pub fn settings(&self) -> Settings {
+        self.engine.settings().with(&self.overrides)
+    }
+
+    /// Executes one statement, such as [`freshet_sql::split`] gives.
+    pub fn execute<'a>(&mut self, statement: impl Into<StatementText<'a>>) -> Result<Outcome> {
+        let text = statement.into();
+        self.execute_parsed(&self.parse(text)?, text)
+    }
+
+    /// Parses a statement with the variables as they are now.
+    pub fn parse(&self, text: StatementText<'_>) -> Result<Statement> {
+        let substitute = self.settings().flag(&Setting::SUBSTITUTE_VARIABLES);
+        let none = Variables::default();
+        Ok(parse_statement(text, if substitute == Some(false) { &none } else { &self.variables })?)
+    }
+
+    /// Executes what [`parse`](Self::parse) made of `text`.
+    pub fn execute_parsed(
+        &mut self,
+        statement: &Statement,
+        text: StatementText<'_>,
+    ) -> Result<Outcome> {
+        self.dispatch(statement, text.text).map_err(|error| error.or_at(text.span))
+    }
+
+    fn dispatch(&mut self, statement: &Statement, text: &str) -> Result<Outcome> {
+        let unsupported = |what: &str| Err(freshet_sql::Error::new(Code::Unsupported, what).into());
+        let report = |report: Result<Report>| report.map(Outcome::Report);
+        match statement {
+            Statement::Query(query) => self.select(query),
+            Statement::CreateSource(create) => self.change(text, |p| p.create_source(create)),
+            Statement::CreateAs(create) => self.change(text, |p| p.create_as(create)),
+            Statement::CreateType { name, ty, if_not_exists } => {
+                self.change(text, |p| p.create_type(name, ty, *if_not_exists))
+            }
+            Statement::InsertSelect { target, columns, properties, query } => {
+                self.change(text, |p| p.insert_select(target, columns, properties, query))
+            }
+            Statement::InsertValues { target, columns, rows } => self.insert(target, columns, rows),
+            Statement::Drop { kind, name, if_exists, delete_topic } => {
+                self.change(text, |p| p.drop_relation(*kind, name, *if_exists, *delete_topic))
+            }
+            Statement::DropType { name, if_exists } => {
+                self.change(text, |p| p.drop_type(name, *if_exists))
+            }
+            Statement::Alter { kind, name, add } => {
+                self.change(text, |p| p.alter(*kind, name, add))
+            }
+            Statement::Control { action, query } => {
+                self.change(text, |p| p.control(*action, query.as_ref()))
+            }
+            Statement::Show { what, extended } => report(self.show(*what, *extended)),
+            Statement::Describe { name, extended } => report(self.describe(name, *extended)),
+            Statement::DescribeAll { kind, extended } => {
+                report(self.describe_all(*kind, *extended))
+            }
+            Statement::DescribeFunction(name) => report(show::function(name)),
+            Statement::Explain { analyze: false, statement } => {
+                report(self.explain(statement, text))
+            }
+            Statement::ExplainNamed { analyze: false, name } => report(self.explain_named(name)),
+            Statement::Assert { target, exists, timeout } => {
+                report(self.assert(target, *exists, *timeout))
+            }
+            Statement::Print { topic, from_beginning, interval, limit } => {
+                self.follow_if_asked()?;
+                let print = Print::start(&self.engine, topic, *from_beginning, *interval, *limit)?;
+                Ok(Outcome::Print(Box::new(print)))
+            }
+            Statement::Set { name, value } => {
+                silent(self.set(&name.value, &value.value), name.span.to(value.span))
+            }
+            Statement::Unset { name } => {
+                silent(self.overrides.unset(&name.value).map_err(Error::from), name.span)
+            }
+            Statement::AlterSystem { name, value } => {
+                silent(self.alter_system(&name.value, &value.value), name.span.to(value.span))
+            }
+            Statement::Define { name, value } => {
+                self.define(&name.name, value);
+                Ok(Outcome::Silent)
+            }
+            Statement::Undefine { name } => {
+                self.variables.undefine(&name.name);
+                Ok(Outcome::Silent)
+            }
+            Statement::RunScript { path } => {
+                Ok(Outcome::RunScript(self.directory.join(&path.value)))
+            }
+            Statement::Connector => {
+                let error =
+                    freshet_sql::Error::new(Code::Unsupported, "Freshet runs no connectors");
+                let hint = "Manage them through Kafka Connect's REST API, and read or write their \
+                            topics here. For a file, use WITH (FILE='…').";
+                Err(error.hint(hint).into())
+            }
+            Statement::Explain { .. } | Statement::ExplainNamed { .. } => {
+                unsupported("EXPLAIN ANALYZE is not supported")
+            }
+            Statement::CreateIndex { .. } | Statement::DropIndex { .. } => {
+                unsupported("indexes are not supported")
+            }
+            Statement::Update { .. } | Statement::Delete { .. } => {
+                unsupported("UPDATE and DELETE are not supported")
+            }
+        }
+    }
+
+    /// Plans against the catalog as it is now.
+    fn plan<T>(&self, text: &str, plan: impl FnOnce(Planner<'_>) -> Planned<T>) -> Result<T> {
+        let world = Surroundings { engine: &self.engine, directory: &self.directory };
+        let (settings, catalog) = (self.settings(), self.engine.catalog());
+        Ok(plan(Planner { catalog: &catalog, settings: &settings, world: &world, text })?)
+    }
+
+    fn change(
+        &self,
+        text: &str,
+        plan: impl FnOnce(Planner<'_>) -> Planned<Definition>,
+    ) -> Result<Outcome> {
+        let changer = self.engine.changer();
+        let definition = self.plan(text, plan)?;
+        let query = definition.query().cloned();
+        let Definition { topic, changes, delete_topic, message } = definition;
+        let changed = !changes.is_empty();
+        if let Some(request) = &topic {
+            topics::provide(&self.engine, request)?;
+        }
+        changer.apply(changes)?;
+        if let Some((topic, subjects)) = &delete_topic {
+            topics::delete(&self.engine, topic, subjects)?;
+        }
+        Ok(Outcome::Done(Done { message, query, changed }))
+    }
+
+    fn select(&self, query: &ast::Query) -> Result<Outcome> {
+        let settings = self.settings();
+        let bound = bind_select(query, &self.engine.catalog(), &settings)?;
+        let push = bound.select.push;
+        if push {
+            self.follow_if_asked()?;
+        }
+        let rows = self.engine.runtime().select(&bound.select)?;
+        Ok(Outcome::Rows(Box::new(Answer { rows, key_marks: bound.key_marks, push })))
+    }
+
+    fn insert(
+        &self,
+        target: &ast::Ident,
+        columns: &[ast::Ident],
+        rows: &[Spanned<Vec<ast::Expr>>],
+    ) -> Result<Outcome> {
+        let runtime = self.engine.runtime();
+        {
+            // The rows must meet the columns that they were planned for.
+            let _unchanging = self.engine.changer();
+            let insert =
+                self.plan("", |planner| Ok(planner.insert_values(target, columns, rows)?))?;
+            for row in insert.rows {
+                runtime.insert(insert.relation, row.values, row.time)?;
+            }
+        }
+        if self.engine.is_following() {
+            runtime.commit()?;
+        }
+        Ok(Outcome::Silent)
+    }
+
+    fn alter_system(&self, name: &str, value: &str) -> Result<()> {
+        let mut settings = self.engine.settings();
+        settings.check_changeable(name, value)?;
+        Ok(settings.set(name, value)?)
+    }
+
+    /// Following is put off until a statement needs it, so that a script's queries start together.
+    fn follow_if_asked(&self) -> Result<()> {
+        if self.engine.config().follow { self.engine.follow() } else { Ok(()) }
+    }
+}
+
+fn silent(result: Result<()>, span: Span) -> Result<Outcome> {
+    result.map(|()| Outcome::Silent).map_err(|error| error.or_at(span))
+}

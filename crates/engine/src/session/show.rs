@@ -1,0 +1,94 @@
+//! `SHOW` and `DESCRIBE FUNCTION`.
+
+use freshet_expr::Function;
+use freshet_sql::ast::{Ident, Listing, RelationKind};
+use freshet_sql::{Catalog, Code, RelationEntry};
+
+use super::Session;
+use super::describe::Inspector;
+use super::report::{Report, Topic};
+use crate::{Engine, Result};
+
+impl Session {
+    pub(super) fn show(&self, what: Listing, extended: bool) -> Result<Report> {
+        let engine = &self.engine;
+        let relations = |kind| {
+            if extended {
+                return self.describe_all(kind, true);
+            }
+            Ok(Report::Relations(
+                kind,
+                by_name(&engine.catalog(), kind).into_iter().cloned().collect(),
+            ))
+        };
+        Ok(match what {
+            Listing::Streams => relations(RelationKind::Stream)?,
+            Listing::Tables => relations(RelationKind::Table)?,
+            Listing::Views => relations(RelationKind::View)?,
+            Listing::Queries => {
+                let inspector = Inspector::new(engine, extended)?;
+                let queries = inspector.catalog.queries().into_iter();
+                if extended {
+                    Report::Explanations(queries.map(|entry| inspector.explain(entry)).collect())
+                } else {
+                    Report::Queries(queries.filter_map(|entry| inspector.running(entry)).collect())
+                }
+            }
+            Listing::Watermarks => Report::Watermarks(Inspector::new(engine, true)?.statuses()),
+            Listing::Topics { all } => {
+                settle(engine, extended)?;
+                let names =
+                    engine.log().list()?.into_iter().filter(|name| all || !is_internal(name));
+                let topics = names.filter_map(|name| topic(engine, name, extended).transpose());
+                Report::Topics { topics: topics.collect::<Result<_>>()?, extended }
+            }
+            Listing::Properties => Report::Properties(self.settings().shown()),
+            Listing::Functions => Report::Functions(Function::all().collect()),
+            Listing::Types => Report::Types(engine.catalog().types().clone().into_iter().collect()),
+            Listing::Variables => {
+                let owned = |(name, value): (&str, &str)| {
+                    (name.to_owned(), freshet_sql::shown_value(name, value).to_owned())
+                };
+                Report::Variables(self.variables.iter().map(owned).collect())
+            }
+            Listing::Indexes => {
+                let error = freshet_sql::Error::new(Code::Unsupported, "indexes are not supported");
+                return Err(error.into());
+            }
+        })
+    }
+}
+
+/// In a script, counts and watermarks are those after the input that precedes the statement.
+pub(super) fn settle(engine: &Engine, shows_counts: bool) -> Result<()> {
+    if shows_counts && !engine.is_following() {
+        engine.runtime().drain()?;
+    }
+    Ok(())
+}
+
+pub(super) fn by_name(catalog: &Catalog, kind: RelationKind) -> Vec<&RelationEntry> {
+    let mut entries: Vec<_> = catalog.entries().filter(|entry| entry.kind() == kind).collect();
+    entries.sort_by_key(|entry| &entry.relation.name);
+    entries
+}
+
+pub(super) fn topic(engine: &Engine, name: String, extended: bool) -> Result<Option<Topic>> {
+    let Some(info) = engine.log().describe(&name)? else { return Ok(None) };
+    let offsets = if extended { engine.log().offsets(&name)? } else { Vec::new() };
+    Ok(Some(Topic { name, info, offsets }))
+}
+
+/// Whether a topic is one that Kafka, its tools or an engine keep for themselves.
+fn is_internal(topic: &str) -> bool {
+    const PREFIXES: &[&str] = &["__", "_confluent", "_freshet"];
+    const NAMES: &[&str] = &["_schemas", "connect-configs", "connect-offsets", "connect-status"];
+    NAMES.contains(&topic) || PREFIXES.iter().any(|prefix| topic.starts_with(prefix))
+}
+
+pub(super) fn function(name: &Ident) -> Result<Report> {
+    Function::named(&name.name).map(Report::Function).map_err(|why| {
+        let error = freshet_sql::Error::new(Code::UndefinedFunction, why.message).at(name.span);
+        freshet_sql::Error { hint: why.hint, ..error }.into()
+    })
+}
