@@ -13,7 +13,7 @@ mod world;
 
 use std::path::PathBuf;
 
-use freshet_plan::QueryId;
+use freshet_plan::{Kind, QueryId};
 use freshet_sql::ast::{self, Spanned, Statement};
 use freshet_sql::{
     Code, Definition, Planned, Planner, Setting, Settings, Span, StatementText, Variables,
@@ -63,6 +63,8 @@ pub struct Answer {
     /// For each of the rows' fields, whether its schema shows it as `KEY`.
     pub key_marks: Vec<bool>,
     pub push: bool,
+    /// A push query on a table, whose rows include deletions.
+    pub may_delete: bool,
 }
 
 impl Session {
@@ -235,7 +237,8 @@ impl Session {
             self.follow_if_asked()?;
         }
         let rows = self.engine.runtime().select(&bound.select)?;
-        Ok(Outcome::Rows(Box::new(Answer { rows, key_marks: bound.key_marks, push })))
+        let may_delete = push && bound.select.plan.kind() == Kind::Table;
+        Ok(Outcome::Rows(Box::new(Answer { rows, key_marks: bound.key_marks, push, may_delete })))
     }
 
     fn insert(
