@@ -7,8 +7,8 @@ use freshet_expr::Expr;
 
 use crate::build::names;
 use crate::{
-    Aggregate, Cadence, CalendarUnit, Emit, Join, Kind, Millis, Node, Plan, Relation, RelationId,
-    Step, StreamJoin, Unmatched, Version, Window, WindowShape,
+    Aggregate, Cadence, CalendarUnit, Column, Emit, Join, Kind, Millis, Node, Plan, Relation,
+    RelationId, Step, StreamJoin, Unmatched, Version, Window, WindowShape,
 };
 
 type Relations<'a> = &'a dyn Fn(RelationId) -> Option<&'a Relation>;
@@ -36,15 +36,27 @@ fn write_plan(
 fn lines(plan: &Plan, relations: Relations) -> Vec<String> {
     let name =
         |id: &RelationId| relations(*id).map_or(format!("#{}", id.0), |found| found.name.clone());
+    let read = |id: &RelationId, columns: &[Column]| {
+        list(columns.iter().zip(&plan.fields).map(|(column, field)| match column {
+            Column::Field(index) => {
+                relations(*id).map_or(&*field.name, |found| &found.fields[*index].name)
+            }
+            Column::Time => "ROWTIME",
+            Column::Partition => "ROWPARTITION",
+            Column::Offset => "ROWOFFSET",
+        }))
+    };
     let key_of =
         |input: &Plan, key: &[usize]| list(key.iter().map(|&index| &input.fields[index].name));
     vec![match &plan.node {
         Node::Map { input, steps } => return step_lines(&input.fields, steps, &plan.fields),
-        Node::Records { relation, from_topic, .. } => {
+        Node::Records { relation, columns, from_topic } => {
             let origin = if *from_topic { " from its topic" } else { "" };
-            format!("Records {}{origin}: {}", name(relation), list(plan.names()))
+            format!("Records {}{origin}: {}", name(relation), read(relation, columns))
         }
-        Node::Table { relation, .. } => format!("Table {}: {}", name(relation), list(plan.names())),
+        Node::Table { relation, columns } => {
+            format!("Table {}: {}", name(relation), read(relation, columns))
+        }
         Node::Values { rows } => format!("Values: {}", count(rows.len() as u64, "row")),
         Node::Upsert { input, key } => {
             format!("Upsert by {} [keeps a row per key]", key_of(input, key))

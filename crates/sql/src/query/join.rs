@@ -12,7 +12,10 @@ use super::scope::{Class, Named, Scope};
 use super::source::refuse_as_of;
 use super::{Binder, Located, Purpose, Target, invalid, unsupported};
 use crate::ast::{self, BinaryOp, ExprKind, JoinConstraint, TableRef};
-use crate::{Result, Span};
+use crate::{Code, Error, Result, Span};
+
+/// Each join is a level of every pass over a plan, and of the dataflow.
+const MAX_SOURCES: usize = 64;
 
 /// Which operator joins two inputs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,6 +28,10 @@ enum Method {
 
 impl Binder<'_> {
     pub(super) fn join(&self, written: &ast::Join) -> Result<Rows> {
+        if sources(&written.left) + sources(&written.right) > MAX_SOURCES {
+            let message = format!("a query can join at most {MAX_SOURCES} sources");
+            return Err(Error::new(Code::LimitExceeded, message).at(written.kind.span));
+        }
         refuse_as_of(&written.left)?;
         let (mut left, mut right) =
             (self.table_ref(&written.left)?, self.table_ref(&written.right)?);
@@ -240,6 +247,13 @@ impl Binder<'_> {
             }
         }
         rows.key = Some(key);
+    }
+}
+
+fn sources(item: &TableRef) -> usize {
+    match item {
+        TableRef::Join(join) => sources(&join.left) + sources(&join.right),
+        _ => 1,
     }
 }
 

@@ -59,8 +59,13 @@ impl Binder<'_> {
     }
 
     fn default_grace(&self, length: Millis, is_final: bool) -> Millis {
-        let least = if self.ksqldb() { 0 } else { FINAL_GRACE };
-        if is_final { least } else { (DAY - length).max(least) }
+        match (is_final, self.ksqldb()) {
+            (true, true) => 0,
+            (true, false) => FINAL_GRACE,
+            (false, true) => (DAY - length).max(0),
+            // ksqlDB's day runs from a window's start, which would leave a long window no grace.
+            (false, false) => (DAY - length).max(length.min(DAY)),
+        }
     }
 }
 

@@ -1,0 +1,7 @@
+CREATE STREAM orders (id INT KEY, buyer INT, qty INT, tags ARRAY<STRING>, ship STRUCT<town STRING, qty INT>)
+  WITH (KAFKA_TOPIC='orders', FORMAT='JSON');
+CREATE STREAM payments (id INT KEY, cents BIGINT) WITH (KAFKA_TOPIC='payments', FORMAT='JSON');
+CREATE TABLE users (id INT PRIMARY KEY, name STRING, region STRING) WITH (KAFKA_TOPIC='users', FORMAT='JSON');
+CREATE TABLE regions (code STRING PRIMARY KEY, tax DOUBLE) WITH (KAFKA_TOPIC='regions', FORMAT='JSON');
+CREATE TABLE totals AS SELECT buyer, SUM(qty) AS total FROM orders GROUP BY buyer;
+CREATE TABLE hourly AS SELECT buyer, COUNT(*) AS n FROM orders WINDOW TUMBLING (SIZE 1 HOUR) GROUP BY buyer;
