@@ -1,5 +1,6 @@
 //! `INSERT INTO`, with values or with a query.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use freshet_data::{Datum, Type, Value};
@@ -8,7 +9,7 @@ use freshet_plan::{Kind, QueryId, Relation, RelationId, Role, Writer};
 use super::columns::{is_header, schema_text};
 use super::properties::{Owner, Properties};
 use super::{Definition, Planned, Planner, check_not_read_only};
-use crate::ast::{self, Expr, Ident, Property, Spanned};
+use crate::ast::{self, Expr, ExprKind, Ident, Property, Spanned};
 use crate::query::{Target, bind_constant, bind_persistent};
 use crate::{Change, Code, Error, RelationEntry, Result, Setting};
 
@@ -78,7 +79,13 @@ impl<'a> Planner<'a> {
         }
         let null = Value::build(|out| out.push(Datum::Null));
         let mut row = InsertedRow { values: vec![null; relation.fields.len()], time: None };
-        let constant = |expr, ty| bind_constant(expr, ty, self.catalog, self.settings);
+        let constant = |expr: &Expr, ty: &Type| {
+            let mut expr = Cow::Borrowed(expr);
+            if ty.is_nested() && self.settings.ksqldb_semantics() {
+                drop_unknown_fields(expr.to_mut(), ty);
+            }
+            bind_constant(&expr, ty, self.catalog, self.settings)
+        };
         for (slot, expr) in slots.iter().zip(&given.value) {
             match *slot {
                 Slot::Field(index) => {
@@ -171,6 +178,23 @@ impl<'a> Planner<'a> {
             return Err(Error::new(Code::InvalidStatement, message).at(target.span));
         }
         Ok(entry)
+    }
+}
+
+/// ksqlDB inserts a struct without the fields that its column lacks.
+fn drop_unknown_fields(expr: &mut Expr, ty: &Type) {
+    match (&mut expr.kind, ty) {
+        (ExprKind::Struct(members), Type::Struct(fields)) => members.retain_mut(|(name, value)| {
+            let field = fields.iter().find(|field| field.name == name.name);
+            field.inspect(|field| drop_unknown_fields(value, &field.ty)).is_some()
+        }),
+        (ExprKind::Array(items), Type::Array(ty)) => {
+            items.iter_mut().for_each(|item| drop_unknown_fields(item, ty));
+        }
+        (ExprKind::Map(entries), Type::Map(_, ty)) => {
+            entries.iter_mut().for_each(|(_, value)| drop_unknown_fields(value, ty));
+        }
+        _ => {}
     }
 }
 

@@ -252,6 +252,12 @@ fn inserted_values_must_fit() {
     bench.refuses("INSERT INTO pets (nme) VALUES ('Rex')", "Did you mean \"NAME\"");
     bench.refuses("INSERT INTO pets (id, id) VALUES (1, 1)", "twice");
     bench.refuses("INSERT INTO t (v) VALUES (1)", "PRIMARY KEY");
+
+    let misspelt = "INSERT INTO t (k, s) VALUES (1, ARRAY[STRUCT(a := 1, bb := 2)])";
+    bench.run("ALTER TABLE t ADD COLUMN s ARRAY<STRUCT<a INT, b INT>>").unwrap();
+    bench.refuses(misspelt, "does not fit");
+    bench.settings.set("freshet.semantics", "ksqldb").unwrap();
+    bench.run(misspelt).unwrap();
 }
 
 #[test]
