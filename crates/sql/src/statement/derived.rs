@@ -28,7 +28,7 @@ impl<'a> Planner<'a> {
                 None
             }
             Place::Replaces(entry) => Some(entry),
-            Place::Taken(nothing) => return Ok(nothing),
+            Place::Taken(nothing) => return Ok(*nothing),
         };
         let properties = Properties(&create.properties);
         let file = properties.text("FILE")?;

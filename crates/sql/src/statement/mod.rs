@@ -113,7 +113,7 @@ enum Place<'a> {
     Free,
     Replaces(&'a RelationEntry),
     /// `IF NOT EXISTS`, and it does.
-    Taken(Definition),
+    Taken(Box<Definition>),
 }
 
 impl<'a> Planner<'a> {
@@ -154,7 +154,7 @@ impl<'a> Planner<'a> {
         let message = format!("the {} \"{name}\" already exists", noun(entry.kind()));
         let error = Error::new(Code::AlreadyExists, message).at(name.span);
         unless(if_not_exists, error.hint("Drop it first, or use CREATE OR REPLACE."))
-            .map(Place::Taken)
+            .map(|nothing| Place::Taken(Box::new(nothing)))
     }
 }
 

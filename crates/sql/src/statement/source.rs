@@ -24,7 +24,7 @@ impl Planner<'_> {
         let replaced = match self.place(name, create.kind, *or_replace, *if_not_exists)? {
             Place::Free => None,
             Place::Replaces(entry) => Some(entry),
-            Place::Taken(nothing) => return Ok(nothing),
+            Place::Taken(nothing) => return Ok(*nothing),
         };
         let kind = if create.kind == RelationKind::Stream { Kind::Stream } else { Kind::Table };
         let properties = Properties(&create.properties);
