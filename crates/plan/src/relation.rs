@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use freshet_data::Field;
-use freshet_formats::Encoding;
+use freshet_formats::{Encoding, WindowSuffix};
 use serde::{Deserialize, Serialize};
 
 use crate::{Kind, Millis};
@@ -53,6 +53,15 @@ pub enum WindowedKey {
     },
     /// The end, then the start: for sessions and any other windows that differ in length.
     Session,
+}
+
+impl From<WindowedKey> for WindowSuffix {
+    fn from(key: WindowedKey) -> Self {
+        match key {
+            WindowedKey::Tumbling { size } | WindowedKey::Hopping { size } => Self::Start { size },
+            WindowedKey::Session => Self::Session,
+        }
+    }
 }
 
 /// Where a relation's rows come from.

@@ -7,7 +7,7 @@ use freshet_connectors::log::{self, headers};
 use freshet_data::{Datum, Packer, unpack};
 use freshet_formats::registry::{Registry, from_spelling, to_spelling};
 use freshet_formats::{Encoded, Encoding, Format, WindowSuffix, decoder, encoder};
-use freshet_plan::{Relation, Storage, WindowedKey};
+use freshet_plan::{Relation, Storage};
 use serde_json::Value;
 
 use super::files::{Header, Record, Window, text};
@@ -39,12 +39,7 @@ impl Written {
 impl<'a> Codec<'a> {
     pub fn new(relation: &'a Relation, registry: &'a dyn Registry) -> Self {
         let Storage { key, value, .. } = relation.storage.as_ref().expect("it has a topic");
-        let suffix = relation.window.map(|window| match window {
-            WindowedKey::Tumbling { size } | WindowedKey::Hopping { size } => {
-                WindowSuffix::Start { size }
-            }
-            WindowedKey::Session => WindowSuffix::Session,
-        });
+        let suffix = relation.window.map(WindowSuffix::from);
         Self { key: key.as_ref().filter(|key| !key.fields.is_empty()), value, suffix, registry }
     }
 

@@ -41,9 +41,9 @@ pub fn create(
     Ok(())
 }
 
-/// The format that the first statement to name both gives a topic.
+/// The format that a statement gives the topic or else, since queries inherit theirs, any topic.
 fn stated_format(topic: &str, is_key: bool, statements: &[StatementText<'_>]) -> Option<String> {
-    statements.iter().find_map(|&text| {
+    let formats = statements.iter().filter_map(|&text| {
         let properties = match parse_statement(text, &Variables::default()).ok()? {
             Statement::CreateSource(create) => create.properties,
             Statement::CreateAs(create) => create.properties,
@@ -55,7 +55,8 @@ fn stated_format(topic: &str, is_key: bool, statements: &[StatementText<'_>]) ->
                 _ => None,
             })
         };
-        get("KAFKA_TOPIC").filter(|named| named == topic)?;
-        get(if is_key { "KEY_FORMAT" } else { "VALUE_FORMAT" }).or_else(|| get("FORMAT"))
-    })
+        let format = get(if is_key { "KEY_FORMAT" } else { "VALUE_FORMAT" });
+        Some((get("KAFKA_TOPIC"), format.or_else(|| get("FORMAT"))?))
+    });
+    formats.min_by_key(|(named, _)| named.as_deref() != Some(topic)).map(|(_, format)| format)
 }

@@ -7,7 +7,6 @@ use std::time::Duration;
 use freshet_connectors::log::{Limit, Reader, Record};
 use freshet_data::{Packer, Type, text, unpack};
 use freshet_formats::{Decoder, Encoded, Encoder, Encoding, Format, WindowSuffix};
-use freshet_plan::WindowedKey;
 use freshet_sql::ast::Spanned;
 
 use super::topics::no_such_topic;
@@ -127,12 +126,7 @@ impl Layout {
         Self {
             key: storage.key.as_ref().and_then(|key| Transcoder::new(key, engine)),
             value: Transcoder::new(&storage.value, engine),
-            window: relation.window.map(|window| match window {
-                WindowedKey::Tumbling { size } | WindowedKey::Hopping { size } => {
-                    WindowSuffix::Start { size }
-                }
-                WindowedKey::Session => WindowSuffix::Session,
-            }),
+            window: relation.window.map(WindowSuffix::from),
         }
     }
 
