@@ -62,10 +62,10 @@ fn a_long_table_has_one_header_and_every_row() {
 fn a_script_without_a_select_shows_the_first_rows_of_what_it_made() {
     let sql = on_pets(
         "CREATE STREAM birds AS SELECT name FROM pets WHERE legs = 2;
-         CREATE TABLE `by legs` AS SELECT legs, COUNT(*) AS pets FROM pets GROUP BY legs;",
+         CREATE TABLE `by-legs` AS SELECT legs, COUNT(*) AS pets FROM pets GROUP BY legs;",
     );
     let ran = many_pets(60).run(&sql, &[]);
-    for part in ["BIRDS\n NAME", " pet 28\n(the first 10 rows)", "by legs\n", " 4 |   20\n(3 rows)"]
+    for part in ["BIRDS\n NAME", " pet 28\n(the first 10 rows)", "by-legs\n", " 4 |   20\n(3 rows)"]
     {
         assert!(ran.exits(0).stdout.contains(part), "{part:?} is not in {}", ran.stdout);
     }
