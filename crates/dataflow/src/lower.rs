@@ -57,6 +57,13 @@ impl<'s> Lowering<'s, '_> {
             Node::StreamJoin(join) => self.stream_join(join, &plan.fields),
             Node::LookupJoin(join) => self.lookup_join(join, &plan.fields),
             Node::Union { inputs } => self.union(inputs, &plan.fields),
+            Node::TopK(_)
+            | Node::First { .. }
+            | Node::Over(_)
+            | Node::During { .. }
+            | Node::Let { .. }
+            | Node::Local { .. }
+            | Node::Recursive(_) => unimplemented!("no planner makes these yet"),
         }
     }
 

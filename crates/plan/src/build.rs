@@ -3,7 +3,7 @@
 use freshet_data::{Field, Type};
 use freshet_expr::Expr;
 
-use crate::{Join, Node, Plan, Step};
+use crate::{Join, Node, OverCall, Plan, Step};
 
 /// A computed column is named by its expression, up to this many characters.
 const LONGEST_NAME: usize = 60;
@@ -52,7 +52,14 @@ impl Plan {
             Node::Join(join) => of_join(join),
             Node::StreamJoin(node) => of_join(&mut node.join),
             Node::LookupJoin(node) => of_join(&mut node.join),
-            Node::Records { .. }
+            Node::Over(over) => over.calls.iter_mut().flat_map(OverCall::exprs_mut).collect(),
+            Node::During { from, until, .. } => from.iter_mut().chain(until).collect(),
+            Node::TopK(_)
+            | Node::First { .. }
+            | Node::Let { .. }
+            | Node::Local { .. }
+            | Node::Recursive(_)
+            | Node::Records { .. }
             | Node::Table { .. }
             | Node::Values { .. }
             | Node::Upsert { .. }

@@ -7,8 +7,9 @@ use freshet_expr::Expr;
 
 use crate::build::names;
 use crate::{
-    Aggregate, Cadence, CalendarUnit, Column, Emit, Join, Kind, Millis, Node, Plan, Relation,
-    RelationId, Step, StreamJoin, Unmatched, Version, Window, WindowShape,
+    Aggregate, Cadence, CalendarUnit, Column, Emit, FirstBy, Frame, FrameUnit, Join, Kind, Millis,
+    Node, Over, OverCall, Plan, Ranking, Relation, RelationId, SortKey, Step, StreamJoin, TopK,
+    Unmatched, Version, Window, WindowShape,
 };
 
 type Relations<'a> = &'a dyn Fn(RelationId) -> Option<&'a Relation>;
@@ -76,7 +77,113 @@ fn lines(plan: &Plan, relations: Relations) -> Vec<String> {
             format!("LookupJoin {}; {version} [keeps {kept}]", matching(&node.join))
         }
         Node::Union { .. } => "Union".to_owned(),
+        Node::TopK(top) => top_line(top),
+        Node::First { input, key, by } => {
+            let order = if *by == FirstBy::Time { "event time" } else { "arrival" };
+            format!("First per {} by {order} [keeps every key]", key_of(input, key))
+        }
+        Node::Over(over) => over_line(over),
+        Node::During { input, from, until } => {
+            let columns = input.names();
+            let bounds = [(">=", from), ("<", until)].map(|(sign, times)| {
+                times
+                    .iter()
+                    .map(|time| format!("NOW() {sign} {}", time.display(&columns)))
+                    .collect::<Vec<_>>()
+            });
+            format!(
+                "During {} [keeps rows that are due to appear or expire]",
+                list(bounds.concat())
+            )
+        }
+        Node::Let { id, .. } => format!("Let ${}", id.0),
+        Node::Local { id, .. } => format!("Local ${}: {}", id.0, list(plan.names())),
+        Node::Recursive(node) => format!(
+            "Recursive {} as ${}, union{} [keeps the rows of every round]",
+            node.name,
+            node.id.0,
+            if node.distinct { "" } else { " all" },
+        ),
     }]
+}
+
+fn top_line(top: &TopK) -> String {
+    let mut line = "TopK".to_owned();
+    if top.limit != u64::MAX {
+        line += &format!(" {}", top.limit);
+    }
+    if top.offset > 0 {
+        line += &format!(" after {}", top.offset);
+    }
+    line += &ordering(&top.input, &top.partition, &top.order);
+    if top.shows_rank || top.ranking != Ranking::RowNumber {
+        line += &format!(": {}", ranking(top.ranking));
+    }
+    format!("{line} [keeps {}]", if top.keeps_only_winners() { "the winners" } else { "every row" })
+}
+
+fn over_line(over: &Over) -> String {
+    let columns = over.input.names();
+    let call = |call: &OverCall| match call {
+        OverCall::Rank(rank) => ranking(*rank).to_owned(),
+        OverCall::Tile(tiles) => format!("NTILE({tiles})"),
+        OverCall::Shift { value, by, default } => format!(
+            "{}({}, {}, {})",
+            if *by < 0 { "LAG" } else { "LEAD" },
+            value.display(&columns),
+            by.unsigned_abs(),
+            default.display(&columns),
+        ),
+        OverCall::FirstValue(value, within) => {
+            format!("FIRST_VALUE({}) {}", value.display(&columns), frame(within))
+        }
+        OverCall::LastValue(value, within) => {
+            format!("LAST_VALUE({}) {}", value.display(&columns), frame(within))
+        }
+        OverCall::Aggregate(call, within) => {
+            format!("{} {}", call.display(&columns), frame(within))
+        }
+    };
+    let ordering = ordering(&over.input, &over.partition, &over.order);
+    format!("Over{ordering}: {} [keeps every row]", list(over.calls.iter().map(call)))
+}
+
+fn ordering(input: &Plan, partition: &[usize], order: &[SortKey]) -> String {
+    let name = |column: usize| &input.fields[column].name;
+    let key = |key: &SortKey| {
+        let direction = if key.descending { " desc" } else { "" };
+        format!(
+            "{}{direction}{}",
+            name(key.column),
+            if key.nulls_first { " nulls first" } else { "" }
+        )
+    };
+    let mut text = String::new();
+    if !partition.is_empty() {
+        text += &format!(" per {}", list(partition.iter().map(|&column| name(column))));
+    }
+    if !order.is_empty() {
+        text += &format!(" by {}", list(order.iter().map(key)));
+    }
+    text
+}
+
+fn ranking(ranking: Ranking) -> &'static str {
+    match ranking {
+        Ranking::RowNumber => "ROW_NUMBER()",
+        Ranking::Rank => "RANK()",
+        Ranking::DenseRank => "DENSE_RANK()",
+    }
+}
+
+fn frame(frame: &Frame) -> String {
+    let bound = |bound: Option<i64>, unbounded: &str| match bound {
+        None => unbounded.to_owned(),
+        Some(0) => "current".to_owned(),
+        Some(distance) => format!("{distance:+}"),
+    };
+    let unit = if frame.unit == FrameUnit::Rows { "rows" } else { "range" };
+    format!("{unit} {} to {}", bound(frame.start, "first"), bound(frame.end, "last"))
 }
 
 /// The last step comes first, and shows the names of the `result`.

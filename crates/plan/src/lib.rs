@@ -5,15 +5,19 @@
 
 mod build;
 mod explain;
+mod local;
 mod node;
+mod ordered;
 mod query;
 mod relation;
 mod window;
 
+pub use local::{LocalId, Recursive};
 pub use node::{
     Aggregate, Column, Join, JoinKind, Kind, LookupJoin, Node, Plan, Step, StreamJoin, Unmatched,
     Version,
 };
+pub use ordered::{FirstBy, Frame, FrameUnit, Over, OverCall, Ranking, TopK};
 pub use query::{Query, QueryId, Select, SortKey, Start};
 pub use relation::{
     Envelope, EventTime, Location, Relation, RelationId, Role, Storage, Timing, WindowedKey, Writer,

@@ -7,7 +7,7 @@ use freshet_data::{Field, Value};
 use freshet_expr::{AggregateCall, Expr};
 use serde::{Deserialize, Serialize};
 
-use crate::{Emit, Millis, RelationId, Window};
+use crate::{Emit, FirstBy, LocalId, Millis, Over, Recursive, RelationId, TopK, Window};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
@@ -71,6 +71,37 @@ pub enum Node {
     Union {
         inputs: Vec<Plan>,
     },
+    TopK(Box<TopK>),
+    /// The first row of each key of a stream, as a stream.
+    First {
+        input: Box<Plan>,
+        key: Vec<usize>,
+        by: FirstBy,
+    },
+    Over(Box<Over>),
+    /// A table that holds each row while `from <= NOW() < until`.
+    ///
+    /// Each list holds `BIGINT` or `TIMESTAMP` expressions over the row, in milliseconds, that do
+    /// not read the clock. All must hold, and a NULL never does.
+    During {
+        input: Box<Plan>,
+        from: Vec<Expr>,
+        until: Vec<Expr>,
+    },
+    /// The rows of `body`, which may read `value` any number of times. It is computed once.
+    Let {
+        id: LocalId,
+        value: Box<Plan>,
+        body: Box<Plan>,
+    },
+    /// Columns of a [`Node::Let`]'s value, or of the last round of a [`Recursive`].
+    Local {
+        id: LocalId,
+        columns: Vec<usize>,
+        /// That of the value; a table in a recursion.
+        kind: Kind,
+    },
+    Recursive(Box<Recursive>),
 }
 
 /// What a plan reads from a relation.
@@ -144,6 +175,9 @@ impl JoinKind {
 }
 
 /// A relational join, whose result is a table. Columns: the left ones, then the right ones.
+///
+/// It keeps every row. Where both inputs are streams and the condition bounds the distance between
+/// their event times, plan a [`StreamJoin`], which frees old rows, and leave the condition in it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Join {
     pub left: Plan,
@@ -203,7 +237,11 @@ impl Plan {
             Node::Records { .. }
             | Node::Changes { .. }
             | Node::StreamJoin(_)
-            | Node::LookupJoin(_) => Kind::Stream,
+            | Node::LookupJoin(_)
+            | Node::First { .. } => Kind::Stream,
+            Node::TopK(_) | Node::Over(_) | Node::During { .. } | Node::Recursive(_) => Kind::Table,
+            Node::Let { body, .. } => body.kind(),
+            Node::Local { kind, .. } => *kind,
             Node::Table { .. } | Node::Values { .. } | Node::Upsert { .. } | Node::Join(_) => {
                 Kind::Table
             }
@@ -221,8 +259,15 @@ impl Plan {
 
     pub fn inputs(&self) -> Vec<&Plan> {
         match &self.node {
-            Node::Records { .. } | Node::Table { .. } | Node::Values { .. } => Vec::new(),
-            Node::Map { input, .. } | Node::Upsert { input, .. } | Node::Changes { input, .. } => {
+            Node::Records { .. }
+            | Node::Table { .. }
+            | Node::Values { .. }
+            | Node::Local { .. } => Vec::new(),
+            Node::Map { input, .. }
+            | Node::Upsert { input, .. }
+            | Node::Changes { input, .. }
+            | Node::First { input, .. }
+            | Node::During { input, .. } => {
                 vec![input]
             }
             Node::Aggregate(aggregate) => vec![&aggregate.input],
@@ -230,13 +275,24 @@ impl Plan {
             Node::StreamJoin(node) => vec![&node.join.left, &node.join.right],
             Node::LookupJoin(node) => vec![&node.join.left, &node.join.right],
             Node::Union { inputs } => inputs.iter().collect(),
+            Node::TopK(top) => vec![&top.input],
+            Node::Over(over) => vec![&over.input],
+            Node::Let { value, body, .. } => vec![value, body],
+            Node::Recursive(recursive) => vec![&recursive.base, &recursive.step],
         }
     }
 
     pub fn inputs_mut(&mut self) -> Vec<&mut Plan> {
         match &mut self.node {
-            Node::Records { .. } | Node::Table { .. } | Node::Values { .. } => Vec::new(),
-            Node::Map { input, .. } | Node::Upsert { input, .. } | Node::Changes { input, .. } => {
+            Node::Records { .. }
+            | Node::Table { .. }
+            | Node::Values { .. }
+            | Node::Local { .. } => Vec::new(),
+            Node::Map { input, .. }
+            | Node::Upsert { input, .. }
+            | Node::Changes { input, .. }
+            | Node::First { input, .. }
+            | Node::During { input, .. } => {
                 vec![input]
             }
             Node::Aggregate(aggregate) => vec![&mut aggregate.input],
@@ -244,6 +300,10 @@ impl Plan {
             Node::StreamJoin(node) => vec![&mut node.join.left, &mut node.join.right],
             Node::LookupJoin(node) => vec![&mut node.join.left, &mut node.join.right],
             Node::Union { inputs } => inputs.iter_mut().collect(),
+            Node::TopK(top) => vec![&mut top.input],
+            Node::Over(over) => vec![&mut over.input],
+            Node::Let { value, body, .. } => vec![value, body],
+            Node::Recursive(recursive) => vec![&mut recursive.base, &mut recursive.step],
         }
     }
 

@@ -19,7 +19,14 @@ pub(super) fn fuse(mut plan: Plan) -> Plan {
     let drops_null_values =
         |step: &Step| matches!(step, Step::Filter(_) | Step::Unnest(_)) && !keeps_all(step);
     let may_have_null_values = input.kind() == Kind::Stream
-        && matches!(input.node, Node::Records { .. } | Node::Changes { .. } | Node::Union { .. });
+        && matches!(
+            input.node,
+            Node::Records { .. }
+                | Node::Changes { .. }
+                | Node::Union { .. }
+                | Node::Let { .. }
+                | Node::Local { .. }
+        );
     if !may_have_null_values || fused.iter().any(drops_null_values) {
         fused.retain(|step| !keeps_all(step));
     }

@@ -2,7 +2,7 @@
 //! them.
 
 use freshet_expr::Expr;
-use freshet_plan::{Aggregate, Join, JoinKind, Node, Plan, Step};
+use freshet_plan::{Aggregate, Join, JoinKind, LocalId, Node, OverCall, Plan, SortKey, Step};
 
 use super::{last_step, replace_input};
 
@@ -50,7 +50,9 @@ fn prune_node(plan: &mut Plan, wanted: &[usize]) -> Vec<usize> {
         Node::Union { inputs } => {
             inputs.iter_mut().for_each(|input| replace_input(input, |input| prune(input, wanted)));
         }
-        Node::Upsert { input, key } | Node::Changes { input, key } => {
+        Node::Upsert { input, key }
+        | Node::Changes { input, key }
+        | Node::First { input, key, .. } => {
             let kept = narrow(input, [wanted, key].concat(), Vec::new());
             key.iter_mut().for_each(|index| *index = place(&kept, *index));
             return kept;
@@ -59,9 +61,81 @@ fn prune_node(plan: &mut Plan, wanted: &[usize]) -> Vec<usize> {
         Node::Join(join) => return prune_join(join, wanted),
         Node::StreamJoin(node) => return prune_join(&mut node.join, wanted),
         Node::LookupJoin(node) => return prune_join(&mut node.join, wanted),
+        Node::TopK(top) => {
+            let width = top.input.fields.len();
+            top.shows_rank &= wanted.last() == Some(&width);
+            let mut kept = narrow_ordered(
+                &mut top.input,
+                wanted,
+                &mut top.partition,
+                &mut top.order,
+                Vec::new(),
+            );
+            kept.extend(top.shows_rank.then_some(width));
+            return kept;
+        }
+        Node::Over(over) => {
+            let width = over.input.fields.len();
+            let added = &wanted[place(wanted, width)..];
+            let calls: Vec<_> = added.iter().map(|index| index - width).collect();
+            over.calls = pick(std::mem::take(&mut over.calls), &calls);
+            let args = over.calls.iter_mut().flat_map(OverCall::exprs_mut).collect();
+            let kept =
+                narrow_ordered(&mut over.input, wanted, &mut over.partition, &mut over.order, args);
+            return [&kept, added].concat();
+        }
+        Node::During { input, from, until } => {
+            return narrow(input, wanted.to_vec(), from.iter_mut().chain(until).collect());
+        }
+        Node::Let { id, value, body } => {
+            replace_input(body, |body| prune(body, wanted));
+            let mut read = Vec::new();
+            each_read(body, *id, &mut |columns| read.extend_from_slice(columns));
+            let kept = narrow(value, read, Vec::new());
+            each_read(body, *id, &mut |columns| {
+                columns.iter_mut().for_each(|index| *index = place(&kept, *index));
+            });
+        }
+        Node::Local { columns, .. } => *columns = pick(std::mem::take(columns), wanted),
+        Node::Recursive(recursive) => {
+            let all: Vec<_> = (0..plan.fields.len()).collect();
+            replace_input(&mut recursive.base, |base| prune(base, &all));
+            replace_input(&mut recursive.step, |step| prune(step, &all));
+            return all;
+        }
         Node::Map { .. } => unreachable!("its steps are pruned one by one"),
     }
     wanted.to_vec()
+}
+
+/// Visits the columns of each read of a `Let`'s value.
+fn each_read(plan: &mut Plan, local: LocalId, visit: &mut dyn FnMut(&mut [usize])) {
+    match &mut plan.node {
+        Node::Local { id, columns, .. } if *id == local => visit(columns),
+        Node::Let { id, value, .. } if *id == local => each_read(value, local, visit),
+        Node::Recursive(inner) if inner.id == local => each_read(&mut inner.base, local, visit),
+        _ => plan.inputs_mut().into_iter().for_each(|input| each_read(input, local, visit)),
+    }
+}
+
+/// As [`narrow`], for a node that passes its input's columns on, partitioned and sorted.
+fn narrow_ordered(
+    input: &mut Plan,
+    wanted: &[usize],
+    partition: &mut [usize],
+    order: &mut [SortKey],
+    readers: Vec<&mut Expr>,
+) -> Vec<usize> {
+    let keys: Vec<_> =
+        partition.iter_mut().chain(order.iter_mut().map(|key| &mut key.column)).collect();
+    let passed = &wanted[..place(wanted, input.fields.len())];
+    let kept = narrow(
+        input,
+        keys.iter().map(|key| **key).chain(passed.iter().copied()).collect(),
+        readers,
+    );
+    keys.into_iter().for_each(|key| *key = place(&kept, *key));
+    kept
 }
 
 fn prune_aggregate(aggregate: &mut Aggregate, width: usize, wanted: &[usize]) -> Vec<usize> {
