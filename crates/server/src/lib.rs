@@ -1,0 +1,27 @@
+//! The server: one engine behind ksqlDB's REST API and the Postgres protocol.
+//!
+//! Both protocols share a [`Server`], which knows the users and the limits, and run statements
+//! through a [`Client`], which keeps each user to its role.
+
+mod client;
+mod config;
+mod listen;
+mod server;
+mod users;
+
+pub use client::{Client, Error};
+pub use config::{Config, Limits, Tls};
+pub use listen::{Endpoint, Stopper};
+pub use server::Server;
+pub use users::{Role, User, Users, Verifier};
+
+/// Why the server cannot start, or the users cannot be read or saved, in words for the operator.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct SetupError(pub String);
+
+impl SetupError {
+    fn of(place: impl std::fmt::Display, cause: impl std::fmt::Display) -> Self {
+        Self(format!("{place}: {cause}"))
+    }
+}
