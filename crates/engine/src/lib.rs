@@ -10,4 +10,6 @@ mod session;
 
 pub use engine::{Config, Engine, Topics};
 pub use error::{Error, Result};
-pub use session::{Answer, Done, Outcome, Print, Printed, Session, report};
+pub use session::{
+    Answer, Done, Lookup, Outcome, Prepared, Print, Printed, Session, Writes, report,
+};

@@ -4,6 +4,7 @@ pub mod ast;
 mod catalog;
 mod error;
 mod optimize;
+pub mod parameters;
 mod parser;
 mod query;
 mod settings;
@@ -12,8 +13,8 @@ mod statement;
 pub use catalog::{Catalog, Change, QueryEntry, RelationEntry, TopicOptions};
 pub use error::{Code, Error, Result, Span, nearest};
 pub use parser::{
-    MAX_DEPTH, MAX_DIGITS, MAX_STATEMENT_BYTES, StatementText, Variables, parse_expression,
-    parse_statement, parse_type, split,
+    Kind as TokenKind, Lexer, MAX_DEPTH, MAX_DIGITS, MAX_STATEMENT_BYTES, StatementText, Variables,
+    parse_expression, parse_prepared, parse_statement, parse_type, split,
 };
 pub use query::{BoundSelect, Persistent, Target, bind_constant, bind_persistent, bind_select};
 pub use settings::{Accepts, Scope, Setting, Settings, ShownSetting, shown_value};

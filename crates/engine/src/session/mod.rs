@@ -2,6 +2,7 @@
 
 mod assert;
 mod describe;
+mod prepared;
 mod print;
 pub mod report;
 mod show;
@@ -17,9 +18,10 @@ use freshet_plan::{Kind, QueryId};
 use freshet_sql::ast::{self, Spanned, Statement};
 use freshet_sql::{
     Code, Definition, Planned, Planner, Setting, Settings, Span, StatementText, Variables,
-    bind_select, parse_statement,
+    bind_select, parse_prepared,
 };
 
+pub use prepared::{Lookup, Prepared, Writes};
 pub use print::{Print, Printed};
 use report::Report;
 use world::Surroundings;
@@ -105,9 +107,19 @@ impl Session {
 
     /// Parses a statement with the variables as they are now.
     pub fn parse(&self, text: StatementText<'_>) -> Result<Statement> {
+        self.parse_prepared(text, &[])
+    }
+
+    /// Parses a statement whose parameters have these arguments.
+    pub fn parse_prepared(
+        &self,
+        text: StatementText<'_>,
+        arguments: &[ast::Argument],
+    ) -> Result<Statement> {
         let substitute = self.settings().flag(&Setting::SUBSTITUTE_VARIABLES);
         let none = Variables::default();
-        Ok(parse_statement(text, if substitute == Some(false) { &none } else { &self.variables })?)
+        let variables = if substitute == Some(false) { &none } else { &self.variables };
+        Ok(parse_prepared(text, variables, arguments)?)
     }
 
     /// Executes what [`parse`](Self::parse) made of `text`.

@@ -1,6 +1,6 @@
 //! Expressions.
 
-use freshet_data::Type;
+use freshet_data::{Type, Value};
 
 use super::{DataType, Ident, OrderItem, Query};
 use crate::Span;
@@ -21,8 +21,8 @@ impl PartialEq for Expr {
 #[derive(Clone, Debug, PartialEq)]
 pub enum ExprKind {
     Literal(Literal),
-    /// `$1` is 1.
-    Parameter(u16),
+    /// `$1` is 1. Only a prepared statement gives it an argument.
+    Parameter(u16, Option<Box<Argument>>),
     /// `name` or `qualifier.name`. Lambda variables and the bare units of `TIMESTAMPADD` and its
     /// kin are written alike, and so is `CURRENT_DATE`: see [`Expr::clock`].
     Column {
@@ -140,6 +140,15 @@ pub enum ExprKind {
 }
 
 /// A constant. A minus sign directly before a number is part of it.
+/// What is known of a parameter.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Argument {
+    /// [`Type::Null`] while it is to be inferred.
+    pub ty: Type,
+    /// `None` while the statement is being prepared.
+    pub value: Option<Value>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Literal {
     Null,
@@ -266,7 +275,7 @@ impl Expr {
         use ExprKind as K;
         match &self.kind {
             K::Literal(_)
-            | K::Parameter(_)
+            | K::Parameter(..)
             | K::Column { .. }
             | K::Interval(_)
             | K::Exists(_)

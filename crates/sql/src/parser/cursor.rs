@@ -3,7 +3,7 @@
 use super::lexer::Kind;
 use super::tokens::{Token, tokenize};
 use super::{MAX_DEPTH, StatementText, Variables};
-use crate::ast::{Ident, Spanned};
+use crate::ast::{Argument, Ident, Spanned};
 use crate::{Code, Error, Result, Span, nearest};
 
 /// Words that are names only between quotes. ksqlDB reserves all of them too. Every other keyword
@@ -17,6 +17,7 @@ const RESERVED: &[&str] = &[
 pub(super) struct Parser<'a> {
     tokens: Vec<Token<'a>>,
     at: usize,
+    pub arguments: &'a [Argument],
     /// What was looked for at this token in vain: the candidates for a misspelling.
     tried: Vec<&'static str>,
     /// The depth of the node being parsed.
@@ -28,7 +29,7 @@ pub(super) struct Parser<'a> {
 impl<'a> Parser<'a> {
     pub fn new(statement: StatementText<'a>, variables: &Variables) -> Result<Self> {
         let tokens = tokenize(statement, variables)?;
-        Ok(Self { tokens, at: 0, tried: Vec::new(), depth: 0, deepest: 0 })
+        Ok(Self { tokens, at: 0, arguments: &[], tried: Vec::new(), depth: 0, deepest: 0 })
     }
 
     pub fn finish<T>(&self, parsed: T, what: &str) -> Result<T> {
@@ -37,6 +38,12 @@ impl<'a> Parser<'a> {
 
     pub fn peek(&self, ahead: usize) -> &Token<'a> {
         &self.tokens[(self.at + ahead).min(self.tokens.len() - 1)]
+    }
+
+    /// The argument of the next token, if that is a parameter that has one.
+    pub fn supplied(&self) -> Option<&'a Argument> {
+        let token = Some(self.peek(0)).filter(|token| token.kind == Kind::Parameter)?;
+        self.arguments.get(token.text[1..].parse::<usize>().ok()?.checked_sub(1)?)
     }
 
     /// The span of the next token.

@@ -229,9 +229,10 @@ impl<'a> Parser<'a> {
     }
 
     fn parameter(&mut self) -> Result<ExprKind> {
+        let argument = self.supplied().cloned().map(Box::new);
         let token = self.advance();
         match token.text[1..].parse() {
-            Ok(number @ 1..) => Ok(ExprKind::Parameter(number)),
+            Ok(number @ 1..) => Ok(ExprKind::Parameter(number, argument)),
             _ => Err(syntax(format!("parameters go from $1 to ${}", u16::MAX), token.span)),
         }
     }

@@ -3,7 +3,7 @@
 use crate::Span;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub enum Kind {
     /// A keyword or an unquoted name, which may start with a digit and hold `${variables}`.
     Word,
     QuotedName,
@@ -21,7 +21,8 @@ pub(super) enum Kind {
 
 const PAIRS: [&str; 9] = ["->", "=>", ":=", "::", "||", "<=", ">=", "<>", "!="];
 
-pub(super) struct Lexer<'a> {
+/// The tokens of a text, without its white space and comments.
+pub struct Lexer<'a> {
     text: &'a str,
     at: usize,
 }

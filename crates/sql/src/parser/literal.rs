@@ -57,6 +57,12 @@ impl Parser<'_> {
 
     /// A whole number that is not negative and fits a `BIGINT`.
     pub(super) fn count(&mut self) -> Result<u64> {
+        if let Some(argument) = self.supplied().filter(|argument| !argument.ty.is_temporal())
+            && let Some(count @ 0..) = argument.value.as_ref().map_or(Some(1), |v| v.datum().int())
+        {
+            self.advance();
+            return Ok(count.unsigned_abs());
+        }
         let token = self.peek(0);
         if token.kind != Kind::Number || !token.text.bytes().all(|byte| byte.is_ascii_digit()) {
             return Err(self.expected("a whole number"));

@@ -21,10 +21,10 @@ mod variables;
 mod window;
 
 use cursor::Parser;
-use lexer::{Kind, Lexer};
+pub use lexer::{Kind, Lexer};
 pub use variables::Variables;
 
-use crate::ast::{DataType, Expr, Statement};
+use crate::ast::{Argument, DataType, Expr, Statement};
 use crate::{Result, Span};
 
 /// The longest statement, with its variables replaced.
@@ -76,7 +76,17 @@ pub fn parse_statement<'a>(
     statement: impl Into<StatementText<'a>>,
     variables: &Variables,
 ) -> Result<Statement> {
-    let mut parser = Parser::new(statement.into(), variables)?;
+    parse_prepared(statement.into(), variables, &[])
+}
+
+/// Parses a statement whose parameters have these arguments, the first being that of `$1`.
+pub fn parse_prepared<'a>(
+    statement: StatementText<'a>,
+    variables: &Variables,
+    arguments: &'a [Argument],
+) -> Result<Statement> {
+    let mut parser = Parser::new(statement, variables)?;
+    parser.arguments = arguments;
     let statement = parser.statement()?;
     parser.eat(";");
     parser.finish(statement, "the end of the statement")

@@ -228,7 +228,8 @@ impl Parser<'_> {
                 query.limit = (!self.eat("ALL")).then(|| self.spanned(Self::count)).transpose()?;
             } else if query.limit.is_none() && self.eat("FETCH") {
                 self.one_of(&[("FIRST", ()), ("NEXT", ())])?;
-                let value = if self.peek(0).kind == Kind::Number { self.count()? } else { 1 };
+                let counted = matches!(self.peek(0).kind, Kind::Number | Kind::Parameter);
+                let value = if counted { self.count()? } else { 1 };
                 self.one_of(&[("ROWS ONLY", ()), ("ROW ONLY", ())])?;
                 query.limit = Some(Spanned { value, span: self.since(start) });
             } else if query.offset.is_none() && self.eat("OFFSET") {

@@ -57,6 +57,9 @@ impl<'a> ExprBinder<'a> {
         let span = expr.span;
         match &expr.kind {
             ExprKind::Literal(literal) => bind_literal(literal, span),
+            ExprKind::Parameter(number, argument) => {
+                crate::parameters::bind(*number, argument.as_deref(), span)
+            }
             ExprKind::Column { qualifier, name } => self.column(qualifier.as_ref(), name),
             ExprKind::Binary { op, left, right } => self.binary(*op, left, right, span),
             ExprKind::Call(call) => self.call(call, span),
