@@ -65,6 +65,7 @@ fn a_script_without_a_select_shows_the_first_rows_of_what_it_made() {
          CREATE TABLE `by-legs` AS SELECT legs, COUNT(*) AS pets FROM pets GROUP BY legs;",
     );
     let ran = many_pets(60).run(&sql, &[]);
+    ran.says("Read 60 rows");
     for part in ["BIRDS\n NAME", " pet 28\n(the first 10 rows)", "by-legs\n", " 4 |   20\n(3 rows)"]
     {
         assert!(ran.exits(0).stdout.contains(part), "{part:?} is not in {}", ran.stdout);
@@ -109,7 +110,10 @@ fn wrong_usage_exits_with_2() {
     sandbox.run("", &["--workers", "0"]).exits(2).says("from 1 to");
     sandbox.run("", &["--format", "xml"]).exits(2).says("table, json, csv");
     sandbox.run("", &["--index", "1"]).exits(2).says("--peers");
-    sandbox.run("", &["--peers", "127.0.0.1:1", "--index", "1"]).exits(2).says("0 to 0");
+    sandbox.run("", &["--service-id", "a b"]).exits(2).says("only ASCII letters");
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let peer = listener.local_addr().unwrap().to_string();
+    sandbox.run("", &["--peers", &peer, "--index", "1"]).exits(2).says("0 to 0");
     sandbox.run("", &["--set", "freshet.semantic=ksqldb"]).exits(2).says("freshet.semantics");
     assert!(!sandbox.run("", &["--set", "hunter2"]).exits(2).stderr.contains("hunter2"));
 }
@@ -125,6 +129,36 @@ fn a_refusal_exits_with_3_and_underlines_its_place() {
     ran.exits(3).prints("").says("script.sql:2:14");
     ran.says("2 | SELECT legs, nmae\n  |              ^^^^\n3 | FROM pets;")
         .says("hint: Did you mean");
+}
+
+#[test]
+fn a_refusal_shows_no_secret() {
+    let statements = [
+        "SET 'sasl.password' = 'it''s hunter2';",
+        "SET 'sasl.jaas.config'='Plain required\n password=\"hunter2\";';",
+        "DEFINE token='비밀 hunter2'; SELEKT;",
+        "SET 'ksql.schema.registry.url'='https://me:hunter2@registry.invalid",
+    ];
+    for sql in statements {
+        let ran = Sandbox::new().run(sql, &[]);
+        assert!(!ran.exits(3).says("*****").stderr.contains("hunter2"), "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn a_script_cannot_run_itself_or_read_its_own_pipe() {
+    let sandbox = Sandbox::new();
+    sandbox.run("RUN SCRIPT 'script.sql';", &[]).exits(3).says("run itself");
+    let mut child = sandbox.command(&["run", "-"]).stdin(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(PETS.replace("pets.jsonl", "-").as_bytes()).unwrap();
+    finish(child).exits(3).says("both the script and its data");
+}
+
+#[test]
+fn a_wrong_format_gets_a_hint() {
+    let sandbox = Sandbox::new();
+    sandbox.write("pets.jsonl", "name,legs\nRex,4\n");
+    sandbox.run(&on_pets("SELECT * FROM pets;"), &[]).exits(4).says("No record could be read");
 }
 
 #[test]

@@ -14,7 +14,8 @@
 //! | `set-aside` | Must exit with 4 |
 //! | `file=NAME` | In any language: a file for the rest of the page, not run by itself |
 //!
-//! An `sh` block of one `freshet` or `cargo run --release --` command runs if output follows it.
+//! An `sh` block of one `freshet` or `cargo run --release --` command runs if output follows it,
+//! with the tests' broker in place of any that it names.
 //! `FRESHET_ONLY=text` runs only the pages with that text in their paths.
 
 use std::fs;
@@ -106,7 +107,15 @@ fn check(path: &Path) -> Result<(), String> {
                 sandbox.write(name, &block.text);
                 continue;
             }
-            (_, "sh", Some(arguments)) if output.is_some() => sandbox.freshet(&arguments),
+            (_, "sh", Some(mut arguments)) if output.is_some() => {
+                let broker;
+                if let Some(flag) = arguments.iter().position(|word| *word == "--kafka") {
+                    let Some(address) = kafka(&place) else { continue };
+                    broker = address;
+                    arguments[flag + 1] = &broker;
+                }
+                sandbox.freshet(&arguments)
+            }
             (_, "sql", _) => {
                 if !block.has("continued") {
                     earlier.clear();

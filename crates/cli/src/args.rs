@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, value_parser};
+use clap::{Args, Parser, Subcommand};
 
 use crate::output::Format;
 
@@ -100,14 +100,14 @@ pub struct EngineArgs {
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
     /// Tells this deployment from others that use the same Kafka
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = service_id)]
     pub service_id: Option<String>,
     /// The addresses of all processes of a cluster, in the same order for each
     #[arg(long, value_name = "HOST:PORT,…", value_delimiter = ',', requires = "index")]
     #[arg(value_parser = address)]
     pub peers: Vec<String>,
     /// This process's place among --peers, from 0. Process 0 prints the results
-    #[arg(long, value_name = "I", requires = "peers", value_parser = value_parser!(usize))]
+    #[arg(long, value_name = "I", requires = "peers")]
     pub index: Option<usize>,
     #[command(flatten)]
     pub settings: SettingArgs,
@@ -127,6 +127,12 @@ fn workers(text: &str) -> Result<usize, String> {
     let most = freshet_data::SHARDS as usize;
     let count = text.parse().ok().filter(|count| (1..=most).contains(count));
     count.ok_or_else(|| format!("give a number from 1 to {most}"))
+}
+
+/// It becomes part of topics' names.
+fn service_id(text: &str) -> Result<String, &'static str> {
+    let fits = text.chars().all(|next| next.is_ascii_alphanumeric() || "._-".contains(next));
+    if fits { Ok(text.into()) } else { Err("use only ASCII letters, digits, ., _ and -") }
 }
 
 fn address(text: &str) -> Result<String, &'static str> {

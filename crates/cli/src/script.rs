@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Snippet};
 use freshet_engine::Error;
-use freshet_sql::{Code, Span, StatementText};
+use freshet_sql::ast::{Literal, Statement};
+use freshet_sql::{Code, Span, StatementText, shown_value};
 
 use crate::failure::{Exit, Failure, Result};
 use crate::terminal;
@@ -55,6 +56,20 @@ impl Script {
         Ok(Self { depth: self.depth + 1, ..Self::read(path)? })
     }
 
+    /// Refuses a source that would read the standard input which this script has used up.
+    pub fn check_input(&self, statement: &Statement) -> Result<(), Error> {
+        if let Statement::CreateSource(create) = statement
+            && self.path == Path::new(STDIN)
+            && let Some(file) = create.properties.iter().find(|one| one.name.name == "FILE")
+            && file.value.value == Literal::String(STDIN.into())
+        {
+            let message = "standard input cannot hold both the script and its data";
+            let error = freshet_sql::Error::new(Code::InvalidProperty, message);
+            return Err(error.at(file.value.span).hint("Put the script in a file.").into());
+        }
+        Ok(())
+    }
+
     /// What the paths in the script are relative to.
     pub fn directory(&self) -> Result<PathBuf> {
         let mut path = std::path::absolute(&self.path).map_err(Failure::failed)?;
@@ -85,11 +100,44 @@ impl Script {
         } else {
             self.path.to_string_lossy()
         };
-        let mut snippet =
-            Snippet::source(&self.text).path(name).annotation(AnnotationKind::Primary.span(place));
+        let mut snippet = Snippet::source(without_secrets(&self.text))
+            .path(name)
+            .annotation(AnnotationKind::Primary.span(place));
         if statement.text.lines().count() <= MOST_LINES {
             snippet = snippet.annotation(AnnotationKind::Visible.span(start..end));
         }
         Failure::Error { exit, report: terminal::error(&message, Some(snippet), hint.as_deref()) }
     }
+}
+
+/// Stars out the value of each `name = 'value'` that may be a secret, and moves no byte. It takes
+/// no more than that of the grammar, since the statement may be one that does not parse.
+fn without_secrets(mut text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    while let Some((before, after)) = text.split_once('=') {
+        let name = before.split(|next: char| next.is_whitespace() || "'\"(,".contains(next));
+        let name = name.rev().find(|word| !word.is_empty()).unwrap_or_default();
+        let quoted = after.trim_start().strip_prefix('\'');
+        let rest = quoted.unwrap_or(after);
+        shown.push_str(&text[..text.len() - rest.len()]);
+        let (value, rest) = rest.split_at(quoted.map_or(0, string_length));
+        if shown_value(name, value) == value {
+            shown.push_str(value);
+        } else {
+            shown.extend(value.bytes().map(|byte| if byte == b'\n' { '\n' } else { '*' }));
+        }
+        text = rest;
+    }
+    shown + text
+}
+
+/// How much of `text` comes before a quote that is not doubled.
+fn string_length(text: &str) -> usize {
+    let mut quotes = text.match_indices('\'').map(|(index, _)| index).peekable();
+    while let Some(index) = quotes.next() {
+        if quotes.next_if_eq(&(index + 1)).is_none() {
+            return index;
+        }
+    }
+    text.len()
 }

@@ -55,20 +55,20 @@ pub fn run(RunArgs { script, follow, format, engine }: RunArgs) -> Result<Exit> 
     let result = if stopped {
         // It lets go of the engine, and so of any temporary files, unless it is stuck printing.
         has_ended(Duration::from_secs(1));
-        Ok(())
+        Ok(None)
     } else {
         join(statements)
     };
     terminal::clear_line();
     match (result, closed) {
-        (Ok(()) | Err(Failure::ClosedPipe), Err(failure)) => Err(failure.into()),
+        (Ok(_) | Err(Failure::ClosedPipe), Err(failure)) => Err(failure.into()),
         (Err(failure @ Failure::Error { .. }), closed) => {
             closed.iter().for_each(|status| reporter.warnings(status));
             Err(failure)
         }
         (result, Ok(status)) => {
-            if result.is_ok() {
-                reporter.totals(&status);
+            if let Ok(progress) = result {
+                reporter.totals(progress.unwrap_or(status.progress));
             }
             reporter.warnings(&status);
             if stopped && !follow {

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
+use freshet_dataflow::Cause;
 use freshet_engine::runtime::{Progress, SetAside, Status};
 
 use crate::terminal::{self, count, printable};
@@ -60,8 +61,7 @@ impl Reporter {
         }
     }
 
-    pub fn totals(&self, status: &Status) {
-        let Progress { rows_read, rows_written, .. } = status.progress;
+    pub fn totals(&self, Progress { rows_read, rows_written, .. }: Progress) {
         let (read, written) = (count(rows_read, "row"), count(rows_written, "row"));
         let seconds = self.started.elapsed().as_secs_f64();
         terminal::say(&format!("Read {read} and wrote {written} in {seconds:.2} s."));
@@ -79,6 +79,10 @@ impl Reporter {
             ));
         }
         set_aside(&status.set_aside);
+        let undecodable = status.set_aside.counts.get(&Cause::Undecodable);
+        if undecodable.is_some_and(|&count| count > 0 && count >= status.progress.rows_read) {
+            terminal::say("hint: No record could be read. Check the source's formats and types.");
+        }
     }
 }
 
@@ -103,6 +107,9 @@ pub fn set_aside(records: &SetAside) {
         }
     }
     let topic = printable(&records.topic);
-    _ = write!(text, "  SELECT * FROM KSQL_PROCESSING_LOG; lists them all (topic {topic}).");
+    _ = write!(
+        text,
+        "  To list all, end the script with SELECT * FROM KSQL_PROCESSING_LOG; (topic {topic})"
+    );
     terminal::say(&text);
 }

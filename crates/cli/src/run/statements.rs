@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use freshet_data::{Datum, Field, Type, Value};
-use freshet_engine::runtime::{Polled, Runtime};
+use freshet_engine::runtime::{Polled, Progress, Runtime};
 use freshet_engine::{Answer, Outcome, Print, Printed, Session};
 use freshet_plan::Writer;
 use freshet_sql::ast::Statement;
@@ -33,8 +33,9 @@ impl Runner {
         Self { session, format, stop, has_selected: false, pipe_is_closed: false }
     }
 
-    /// Leaves the engine drained, or follows until it is told to stop.
-    pub fn run(mut self, script: &Script) -> Result<()> {
+    /// Leaves the engine drained, or follows until it is told to stop. After a preview it gives the
+    /// progress from before it, since what a preview reads is not the script's work.
+    pub fn run(mut self, script: &Script) -> Result<Option<Progress>> {
         self.script(script, true)?;
         let engine = self.session.engine().clone();
         if engine.config().follow {
@@ -49,10 +50,11 @@ impl Runner {
             engine.runtime().end_input()?;
             engine.runtime().drain()?;
             if !self.has_selected && !self.pipe_is_closed {
-                self.preview()?;
+                let progress = engine.runtime().status()?.progress;
+                return self.preview().map(|()| Some(progress));
             }
         }
-        if self.pipe_is_closed { Err(Failure::ClosedPipe) } else { Ok(()) }
+        if self.pipe_is_closed { Err(Failure::ClosedPipe) } else { Ok(None) }
     }
 
     fn is_stopped(&self) -> bool {
@@ -85,6 +87,7 @@ impl Runner {
     fn statement(&mut self, script: &Script, text: StatementText<'_>, is_last: bool) -> Result<()> {
         let blame = |error| script.blame(text, error);
         let statement = self.session.parse(text).map_err(blame)?;
+        script.check_input(&statement).map_err(blame)?;
         if matches!(statement, Statement::Query(_) | Statement::Print { .. }) {
             self.has_selected = true;
             if self.pipe_is_closed {
