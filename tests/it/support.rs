@@ -1,5 +1,6 @@
 //! Running the binary in a directory of its own.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::Mutex;
@@ -74,13 +75,12 @@ pub fn check_each(mut paths: Vec<PathBuf>, check: impl Fn(&Path) -> Result<(), S
 
 /// The address of the tests' broker. Without one, it says that `what` is skipped.
 pub fn kafka(what: &str) -> Option<String> {
-    use std::io::Write;
     const MISSING: &str = "FRESHET_TEST_KAFKA names no broker; `cargo xtask test` starts one";
     let broker = env::var("FRESHET_TEST_KAFKA").ok();
     if broker.is_none() {
         assert!(env::var("CI").as_deref() != Ok("true"), "{MISSING}");
         // Unlike `eprintln!`, this is not captured.
-        writeln!(std::io::stderr(), "SKIPPED {what}: {MISSING}").unwrap();
+        io::stderr().write_all(format!("SKIPPED {what}: {MISSING}\n").as_bytes()).unwrap();
     }
     broker
 }

@@ -124,7 +124,7 @@ pub struct SettingArgs {
 }
 
 fn workers(text: &str) -> Result<usize, String> {
-    let most = freshet_data::SHARDS as usize;
+    let most = freshet_data::SHARDS;
     let count = text.parse().ok().filter(|count| (1..=most).contains(count));
     count.ok_or_else(|| format!("give a number from 1 to {most}"))
 }

@@ -63,7 +63,7 @@ impl Table {
                 let padding = column.width.saturating_sub(cell.width);
                 let before = if column.right_aligned { padding } else { 0 };
                 out.extend(repeat_n(b' ', 1 + before));
-                out.extend(self.text[start..cell.end].as_bytes());
+                out.extend(&self.text.as_bytes()[start..cell.end]);
                 if index + 1 < row.len() {
                     out.extend(repeat_n(b' ', 1 + padding - before));
                     out.push(b'|');
