@@ -109,6 +109,7 @@ impl Runner {
                 printer.rows(table.rows.iter().map(|row| (row.iter().map(Value::datum), false)))?;
                 printer.finish(false)
             }
+            Outcome::Rows(_) if self.is_stopped() => Ok(()),
             Outcome::Rows(answer) => self.answer(*answer, usize::MAX),
             Outcome::Print(print) => self.print(*print),
             Outcome::RunScript(path) => self.script(&script.include(text, &path)?, is_last),
