@@ -1,0 +1,36 @@
+//! Benchmarks of Freshet with no peer.
+
+mod formats;
+mod functions;
+mod scripts;
+
+use std::time::Instant;
+
+use anyhow::Result;
+
+use crate::options::Options;
+use crate::report::Table;
+
+type Benchmark = fn(&Options) -> Result<Table>;
+
+pub const ALL: &[(&str, Benchmark)] = &[
+    ("readme", scripts::readme),
+    ("large-file", scripts::large_file),
+    ("window-memory", scripts::window_memory),
+    ("fine-hops", scripts::fine_hops),
+    ("processes", scripts::processes),
+    ("formats", formats::run),
+    ("functions", functions::run),
+];
+
+/// The nanoseconds that each of `items` takes, in the quickest of several passes over them all.
+fn nanoseconds_each(items: u64, mut pass: impl FnMut() -> Result<()>) -> Result<f64> {
+    const PASSES: usize = 5;
+    let mut least = f64::INFINITY;
+    for _ in 0..PASSES {
+        let start = Instant::now();
+        pass()?;
+        least = least.min(start.elapsed().as_nanos() as f64);
+    }
+    Ok(least / items as f64)
+}

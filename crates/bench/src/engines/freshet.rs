@@ -1,0 +1,87 @@
+//! `freshet run`, measured as a whole process.
+
+use std::fs;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::Result;
+use freshet_plan::Kind;
+
+use super::{COMMIT_INTERVAL_MS, Engine, Measured, quoted};
+use crate::dataset::Dataset;
+use crate::job::{Job, Medium};
+use crate::options::{Options, directory};
+use crate::process::Running;
+
+pub const FRESHET: Engine =
+    Engine { name: "Freshet", run: |job, output| run(job, output, 1, job.options.workers.get()) };
+pub const TWO_WORKERS: Engine =
+    Engine { name: "One process of two workers", run: |job, output| run(job, output, 1, 2) };
+pub const TWO_PROCESSES: Engine =
+    Engine { name: "Two processes of one worker", run: |job, output| run(job, output, 2, 1) };
+
+pub fn command(options: &Options, script: &Path, workers: u32) -> Command {
+    let mut command = Command::new(&options.freshet);
+    command.arg("run").arg(script).args(["--workers", &workers.to_string()]);
+    command
+}
+
+fn run(job: &Job<'_>, output: &str, processes: usize, workers: u32) -> Result<Measured> {
+    let (script, peers) = (write_script(job, output)?, free_addresses(processes)?.join(","));
+    let before = job.broker_cpu()?;
+    let mut running = Vec::new();
+    for index in 0..processes {
+        let mut command = command(job.options, &script, workers);
+        command.args(["--set", &format!("commit.interval.ms={COMMIT_INTERVAL_MS}")]);
+        if let Medium::Topics(kafka) = job.medium {
+            command.args(["--kafka", &kafka.address, "--service-id", output]);
+        }
+        if processes > 1 {
+            command.args(["--peers", &peers, "--index", &index.to_string()]);
+        }
+        eprintln!("  {command:?}");
+        running.push(Running::start(&command, Stdio::null())?);
+    }
+    let usages: Vec<_> = running.into_iter().map(Running::finish).collect();
+    let mut usage = Default::default();
+    for each in usages {
+        usage = each?.beside(usage);
+    }
+    Ok(Measured { usage, broker_cpu_seconds: job.broker_cpu_since(before)? })
+}
+
+fn free_addresses(count: usize) -> Result<Vec<String>> {
+    let held: Result<Vec<_>, _> = (0..count).map(|_| TcpListener::bind("127.0.0.1:0")).collect();
+    held?.iter().map(|listener| Ok(listener.local_addr()?.to_string())).collect()
+}
+
+fn write_script(job: &Job<'_>, output: &str) -> Result<PathBuf> {
+    let (property, format, suffix) = match job.medium {
+        Medium::Topics(_) => ("KAFKA_TOPIC", "JSON", "kafka"),
+        Medium::Files(format) => ("FILE", format.name(), format.name()),
+    };
+    let storage = |place| format!("{property}={}, VALUE_FORMAT='{format}'", quoted(place));
+    let mut script = String::new();
+    for (input, place) in &job.inputs {
+        script += &declaration(input, &storage(place));
+    }
+    let (kind, query) = (keyword(job.workload.kind), &job.workload.query);
+    script += &format!("CREATE {kind} result WITH ({}) AS\n{query};\n", storage(output));
+    let path = directory().join(format!("{}-{}.sql", job.workload.name, suffix.to_lowercase()));
+    fs::write(&path, script)?;
+    Ok(path)
+}
+
+fn declaration(input: &Dataset, storage: &str) -> String {
+    let mut columns: Vec<_> =
+        input.fields.iter().map(|field| format!("{} {}", field.name, field.ty)).collect();
+    columns[0] += if input.kind == Kind::Table { " PRIMARY KEY" } else { " KEY" };
+    let (kind, columns) = (keyword(input.kind), columns.join(", "));
+    let properties = [&[storage], input.properties].concat().join(", ");
+    format!("CREATE {kind} {} ({columns})\nWITH ({properties});\n", input.name)
+}
+
+fn keyword(kind: Kind) -> &'static str {
+    if kind == Kind::Table { "TABLE" } else { "STREAM" }
+}

@@ -1,0 +1,123 @@
+//! The broker, and the topics that a run makes on it.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use freshet_connectors::log::{KafkaLog, Limit, Log, Record, TopicSpec, partition_for};
+use freshet_formats::{Encoding, Format, encoder};
+use freshet_plan::Kind;
+use xtask::Broker;
+
+use crate::dataset::Dataset;
+use crate::digest::{Digester, Written};
+use crate::options::Options;
+use crate::process;
+
+const RECORDS_PER_TRANSACTION: u64 = 250_000;
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Kafka {
+    pub address: String,
+    /// Is in the name of every topic of this run, the engines' own included.
+    pub run: String,
+    partitions: u32,
+    log: KafkaLog,
+    broker: Option<Broker>,
+}
+
+impl Kafka {
+    pub fn start(options: &Options) -> Result<Self> {
+        let (address, broker) = match &options.kafka {
+            Some(address) => (address.clone(), None),
+            None => {
+                let broker = Broker::start()?;
+                (broker.address().to_owned(), Some(broker))
+            }
+        };
+        let log = KafkaLog::connect(&address, &[])?;
+        let run = format!("bench-{:08x}", fastrand::u32(..));
+        Ok(Self { address, run, partitions: options.workers.get(), log, broker })
+    }
+
+    /// The CPU time that the broker has used so far, if it is this run's own.
+    pub fn cpu_seconds(&self) -> Result<Option<f64>> {
+        self.broker.as_ref().map(|broker| process::cpu_seconds(broker.pid())).transpose()
+    }
+
+    /// Makes a topic that keeps every record, so that all can be counted.
+    pub fn create(&self, topic: &str) -> Result<()> {
+        let (partitions, retention) = (Some(self.partitions), Some(Duration::MAX));
+        self.log.create(topic, &TopicSpec { partitions, retention, ..TopicSpec::default() })?;
+        Ok(())
+    }
+
+    /// Makes a topic of the rows: the key as Java writes a `long`, and the rest as JSON.
+    pub fn load(&self, topic: &str, dataset: &Dataset) -> Result<()> {
+        self.create(topic)?;
+        let mut writer = self.log.writer(topic)?;
+        let handle = writer.topic(topic)?;
+        let encoding = Encoding::value(Format::Json, dataset.fields[1..].to_vec());
+        let (mut encoder, mut value, mut sent) = (encoder(&encoding, None)?, Vec::new(), 0);
+        dataset.visit(u64::MAX, |row, timestamp| {
+            let key = row[0].int().context("a key is not a BIGINT")?.to_be_bytes();
+            value.clear();
+            encoder.encode(&row[1..], &mut value)?;
+            let record =
+                Record { key: Some(&key), value: Some(&value), timestamp, ..Record::default() };
+            writer.send(handle, partition_for(&key, self.partitions), &record)?;
+            sent += 1;
+            if sent % RECORDS_PER_TRANSACTION == 0 {
+                writer.commit()?;
+            }
+            Ok(())
+        })?;
+        writer.commit()?;
+        self.settled_ends(topic).map(drop)
+    }
+
+    /// Reads a topic's committed records.
+    pub fn digest(&self, topic: &str, kind: Kind) -> Result<Written> {
+        let mut digester = Digester::new(kind);
+        for (partition, end) in (0..).zip(self.settled_ends(topic)?) {
+            let this = thread::current();
+            let mut reader =
+                self.log.reader(topic, &[(partition, 0)], Arc::new(move || this.unpark()))?;
+            let limit = Limit { max_bytes: usize::MAX, end: Some(end) };
+            let (mut next, mut moved) = (0, Instant::now());
+            while next < end {
+                let progress = reader.read(partition, limit, &mut |record| {
+                    digester.add(record.key.unwrap_or_default(), record.value);
+                })?;
+                if progress.next > next {
+                    (next, moved) = (progress.next, Instant::now());
+                } else {
+                    ensure!(moved.elapsed() < PATIENCE, "{topic} cannot be read past {next}");
+                    thread::park_timeout(Duration::from_millis(100));
+                }
+            }
+        }
+        Ok(digester.finish())
+    }
+
+    /// Where each partition ends. A commit returns before its markers are written, so this waits.
+    fn settled_ends(&self, topic: &str) -> Result<Vec<u64>> {
+        let start = Instant::now();
+        loop {
+            let offsets = self.log.offsets(topic)?;
+            if offsets.iter().all(|offsets| offsets.stable == offsets.high) {
+                return Ok(offsets.iter().map(|offsets| offsets.high).collect());
+            }
+            ensure!(start.elapsed() < PATIENCE, "a transaction was left open on {topic}");
+            thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    pub fn delete_topics(&self) -> Result<()> {
+        for topic in self.log.list()?.iter().filter(|topic| topic.contains(&self.run)) {
+            self.log.delete(topic)?;
+        }
+        Ok(())
+    }
+}
