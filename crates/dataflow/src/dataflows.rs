@@ -15,6 +15,7 @@ use timely::worker::Worker;
 use crate::collection::{Collection, Index};
 use crate::fault::Fault;
 use crate::lower::Lowering;
+use crate::meter::StageMetrics;
 use crate::operators::arrange::columns;
 use crate::operators::sink::Sink;
 use crate::scan::Program;
@@ -135,6 +136,10 @@ pub struct Standing {
     pub timer: Option<i64>,
     pub open_windows: u64,
     pub state_bytes: u64,
+    /// The same stages, in the same order, on every worker.
+    pub stages: Vec<StageMetrics>,
+    /// Why the result has stopped following the inputs.
+    pub failure: Option<String>,
 }
 
 /// Every worker must make the same calls, in the same order, between the same epochs.
@@ -175,6 +180,7 @@ impl Dataflows {
             cx.shares_indexes = spec.persistent;
             cx.keeps_invalid = matches!(spec.export, Export::StoredTable(_));
             let (plan, fields) = (&spec.plan, &spec.plan.fields);
+            cx.site.meters.number_nodes(plan);
             let mut result = cx.lower(plan);
             let relation = match spec.export {
                 Export::Table(relation) | Export::StoredTable(relation) => Some(relation),
@@ -326,6 +332,8 @@ impl Dataflows {
             waits: dataflow.site.waits.take(),
             timer: dataflow.site.timer.take(),
             open_windows: dataflow.site.open_windows.take(),
+            stages: dataflow.site.meters.read(&dataflow.arrangements),
+            failure: dataflow.site.failure.borrow().clone(),
             state_bytes: dataflow.arrangements.iter().map(Arrangement::size).sum(),
         };
         self.dataflows.iter().map(standing).collect()

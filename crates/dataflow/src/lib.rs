@@ -8,6 +8,7 @@ mod collection;
 mod dataflows;
 mod fault;
 mod lower;
+mod meter;
 mod operators;
 mod rows;
 mod scan;
@@ -19,6 +20,7 @@ mod view;
 
 pub use dataflows::{DataflowId, Dataflows, Export, Spec, Standing};
 pub use fault::{Cause, Fault};
+pub use meter::StageMetrics;
 pub use operators::sink::{Change, Sink};
 pub use rows::{Chunk, Rows, Stamp};
 pub use stage::{Epoch, worker_of};

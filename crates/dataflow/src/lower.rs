@@ -34,6 +34,13 @@ pub struct Lowering<'s, 'c> {
 
 impl<'s> Lowering<'s, '_> {
     pub fn lower(&mut self, plan: &Plan) -> Collection<'s> {
+        let reader = self.site.meters.enter(plan);
+        let collection = self.lower_node(plan);
+        self.site.meters.return_to(reader);
+        collection
+    }
+
+    fn lower_node(&mut self, plan: &Plan) -> Collection<'s> {
         match &plan.node {
             Node::Records { relation, columns, .. } => self.records(plan, *relation, columns),
             Node::Table { relation, columns } => {

@@ -6,6 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 use freshet_data::{Field, SHARDS, shard_of};
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,7 @@ use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use crate::fault::Fault;
 use crate::lower::Lowering;
+use crate::meter::Meters;
 use crate::rows::{Chunk, Rows, Stamp};
 use crate::scan::Rejection;
 use crate::time::Wait;
@@ -40,6 +42,8 @@ pub struct Site {
     pub(crate) waits: RefCell<Vec<Wait>>,
     pub(crate) timer: Cell<Option<i64>>,
     pub(crate) open_windows: Cell<u64>,
+    pub(crate) meters: Meters,
+    pub(crate) failure: RefCell<Option<String>>,
 }
 
 impl Site {
@@ -66,6 +70,11 @@ impl Site {
             row: row.into(),
             fields: Arc::clone(fields),
         });
+    }
+
+    /// Reports that the query's result can no longer be kept up to date. The first reason stands.
+    pub fn fail(&self, reason: String) {
+        self.failure.borrow_mut().get_or_insert(reason);
     }
 
     /// Reports rows that are held at the end of this epoch.
@@ -181,6 +190,7 @@ impl<'s> Lowering<'s, '_> {
         let open = (0..self.scope.peers()).map(|_| Rows::default()).collect();
         let mut out = Output { parcels: Vec::new(), open, worker: self.scope.index() };
         let site = Rc::clone(&self.site);
+        let meter = site.meters.add(name, self.arrangements.len());
         builder.build(|mut capabilities| {
             let mut capability = capabilities.remove(0).delayed(&self.first_epoch);
             let mut arrived = Vec::new();
@@ -195,7 +205,9 @@ impl<'s> Lowering<'s, '_> {
                 if epoch.number != *capability.time() {
                     return;
                 }
+                let (mut meter, start) = (meter.borrow_mut(), Instant::now());
                 for (index, chunk) in arrived.drain(..) {
+                    meter.rows_in += chunk.len() as u64;
                     operator.receive(index, chunk, &mut out);
                 }
                 let ends = frontiers.iter().all(|frontier| !frontier.less_equal(&epoch.number));
@@ -203,6 +215,8 @@ impl<'s> Lowering<'s, '_> {
                     operator.finish(epoch, &mut out);
                     out.flush();
                 }
+                meter.rows_out += out.parcels.iter().map(|p| p.chunk.len() as u64).sum::<u64>();
+                meter.busy += start.elapsed();
                 output.activate().give(&capability, &mut std::mem::take(&mut out.parcels));
                 if ends {
                     capability.downgrade(&(epoch.number + 1));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use freshet_dataflow::Cause;
+use freshet_dataflow::{Cause, StageMetrics};
 use freshet_plan::QueryId;
 
 #[derive(Clone, Debug, Default)]
@@ -35,6 +35,8 @@ pub struct QueryStatus {
     pub oldest_work: Option<i64>,
     /// Windows and joined rows whose results are still to come.
     pub open_windows: u64,
+    /// Summed over the workers, inputs first.
+    pub stages: Vec<StageMetrics>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 
 use freshet_data::{Position, Value};
 use freshet_dataflow::{
-    Cause, Change, DataflowId, Export, Mark, Rows, Spec, Stamp, Standing, Wait,
+    Cause, Change, DataflowId, Export, Mark, Rows, Spec, StageMetrics, Stamp, Standing, Wait,
 };
 use freshet_plan::{
     Column, Kind, Location, Node, Plan, Query, QueryId, Relation, RelationId, Select, Start, Writer,
@@ -63,12 +63,15 @@ pub struct Dataflow {
     pub timer: Option<i64>,
     pub open_windows: u64,
     pub state_bytes: u64,
+    pub stages: Vec<StageMetrics>,
+    pub failure: Option<String>,
 }
 
 impl Dataflow {
     pub fn begin_standing(&mut self) {
         self.has_run = true;
         self.waits.clear();
+        self.stages.clear();
         (self.marks, self.timer, self.open_windows, self.state_bytes) = (None, None, 0, 0);
     }
 
@@ -80,6 +83,12 @@ impl Dataflow {
         self.timer = self.timer.into_iter().chain(standing.timer).min();
         self.open_windows += standing.open_windows;
         self.state_bytes += standing.state_bytes;
+        self.failure = self.failure.take().or(standing.failure);
+        if self.stages.is_empty() {
+            self.stages = standing.stages;
+        } else {
+            self.stages.iter_mut().zip(&standing.stages).for_each(|(sum, stage)| sum.add(stage));
+        }
     }
 }
 
@@ -442,7 +451,11 @@ impl Coordinator {
 
     /// A file whose query has failed is not whole, and so does not appear.
     pub fn check(&mut self) -> Result<()> {
-        self.failure_among(&self.cursors.keys().copied().collect()).map_or(Ok(()), Err)
+        let all = super::waiting::Upstream {
+            dataflows: self.dataflows.keys().copied().collect(),
+            cursors: self.cursors.keys().copied().collect(),
+        };
+        self.failure_among(&all).map_or(Ok(()), Err)
     }
 
     pub fn close(&mut self) -> Result<Status> {

@@ -94,8 +94,8 @@ impl Coordinator {
 
     fn query_status(&self, id: DataflowId, dataflow: &Dataflow) -> Option<QueryStatus> {
         let query = dataflow.query.as_ref().filter(|_| !dataflow.terminated)?;
-        let upstream = self.upstream(&[id], false).cursors;
-        let cursors = || upstream.iter().map(|id| &self.cursors[id]);
+        let upstream = self.upstream(&[id], false);
+        let cursors = || upstream.cursors.iter().map(|id| &self.cursors[id]);
         let behind = cursors()
             .flat_map(|cursor| &cursor.partitions)
             .filter(|partition| !partition.is_caught_up());
@@ -131,6 +131,7 @@ impl Coordinator {
             held_by: holder,
             oldest_work: work.min().map(|since| (self.process.now() - since).max(0)),
             open_windows: dataflow.open_windows,
+            stages: dataflow.stages.clone(),
         })
     }
 }

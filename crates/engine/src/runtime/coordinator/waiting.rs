@@ -201,15 +201,19 @@ impl Coordinator {
             if self.writes_to(&cursors) == waiter.writes
                 || waiter.rounds >= cursors.iter().filter(is_written).count()
             {
-                return self.failure_among(&cursors).map_or(Ok(Some(())), Err);
+                return self.failure_among(&self.scope(&waiter.scope)).map_or(Ok(Some(())), Err);
             }
             (waiter.rounds, waiter.epoch) = (waiter.rounds + 1, None);
             self.aim(waiter)?;
         }
     }
 
-    pub(super) fn failure_among(&self, cursors: &BTreeSet<CursorId>) -> Option<Failure> {
-        cursors.iter().map(|id| &self.cursors[id]).find_map(|cursor| {
+    pub(super) fn failure_among(&self, upstream: &Upstream) -> Option<Failure> {
+        let mut dataflows = upstream.dataflows.iter().filter_map(|id| self.dataflows.get(id));
+        if let Some(reason) = dataflows.find_map(|dataflow| dataflow.failure.clone()) {
+            return Some(Failure(reason));
+        }
+        upstream.cursors.iter().map(|id| &self.cursors[id]).find_map(|cursor| {
             Some(Failure(format!(
                 "cannot read {}: {}",
                 cursor.relation.name,
@@ -219,7 +223,9 @@ impl Coordinator {
     }
 
     fn end_failed_feeds(&mut self) {
-        if self.cursors.values().all(|cursor| cursor.failure.is_none()) {
+        if self.cursors.values().all(|cursor| cursor.failure.is_none())
+            && self.dataflows.values().all(|dataflow| dataflow.failure.is_none())
+        {
             return;
         }
         let feeds: Vec<_> = self
@@ -229,7 +235,7 @@ impl Coordinator {
             .map(|(&id, _)| id)
             .collect();
         for id in feeds {
-            if let Some(failure) = self.failure_among(&self.upstream(&[id], false).cursors)
+            if let Some(failure) = self.failure_among(&self.upstream(&[id], false))
                 && let Some(client) =
                     self.dataflows.get_mut(&id).and_then(|dataflow| dataflow.client.take())
             {
