@@ -63,6 +63,8 @@ impl<'a> Job<'a> {
             }
             Medium::Files(format) => {
                 let path = directory().join(name).with_extension(extension(format));
+                // What an earlier run kept must not pass for this one's result.
+                fs::write(&path, "")?;
                 let outcome = (measure(&path.display().to_string())?, digest::of_file(&path)?);
                 if !self.options.keep {
                     fs::remove_file(path)?;

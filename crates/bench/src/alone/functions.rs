@@ -71,8 +71,8 @@ fn unfoldable_call(function: &Function) -> Result<String> {
     let text = function.example.0;
     let parsed = parse_expression(text)?;
     let Some((whole, call)) = find_call(&parsed, function) else {
-        // A keyword, such as CURRENT_DATE.
-        return Ok(function.name.to_owned());
+        // The example spells it as a keyword, as it may CURRENT_DATE.
+        return Ok(format!("{}()", function.name));
     };
     let whole = whole.span.range();
     let Some(value) = call.args.get(usize::from(function.takes_unit(0))) else {
