@@ -249,6 +249,7 @@ impl Dataflows {
                 shares_indexes: false,
                 keeps_invalid: false,
                 records: HashMap::new(),
+                locals: Vec::new(),
                 inlets: Vec::new(),
                 indexes: Vec::new(),
                 arrangements: Vec::new(),

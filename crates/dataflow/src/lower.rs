@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use freshet_expr::Expr;
-use freshet_plan::{Column, Kind, Node, Plan, RelationId, Step};
+use freshet_plan::{Column, Kind, LocalId, Node, Plan, RelationId, Step};
 use timely::dataflow::Scope;
 
 use crate::collection::{Collection, Index};
@@ -27,6 +27,8 @@ pub struct Lowering<'s, 'c> {
     pub keeps_invalid: bool,
     /// The inlets of the plan's [`Node::Records`].
     pub records: HashMap<*const Plan, Rc<Inlet>>,
+    /// The values of the [`Node::Let`]s around the node at hand, innermost last.
+    pub locals: Vec<(LocalId, Collection<'s>)>,
     pub inlets: Vec<Rc<Inlet>>,
     pub indexes: Vec<Rc<Table>>,
     pub arrangements: Vec<Arrangement>,
@@ -64,13 +66,13 @@ impl<'s> Lowering<'s, '_> {
             Node::StreamJoin(join) => self.stream_join(join, &plan.fields),
             Node::LookupJoin(join) => self.lookup_join(join, &plan.fields),
             Node::Union { inputs } => self.union(inputs, &plan.fields),
-            Node::TopK(_)
-            | Node::First { .. }
-            | Node::Over(_)
-            | Node::During { .. }
-            | Node::Let { .. }
-            | Node::Local { .. }
-            | Node::Recursive(_) => unimplemented!("no planner makes these yet"),
+            Node::TopK(top) => self.top_k(top),
+            Node::First { input, key, by } => self.first(input, key, *by),
+            Node::Over(over) => self.over(over),
+            Node::During { input, from, until } => self.during(input, from, until),
+            Node::Let { id, value, body } => self.share(*id, value, body),
+            Node::Local { id, columns, .. } => self.read_local(*id, columns),
+            Node::Recursive(recursive) => self.recursive(recursive, &plan.fields),
         }
     }
 

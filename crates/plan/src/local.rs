@@ -11,7 +11,8 @@ pub struct LocalId(pub u32);
 /// `WITH RECURSIVE`: the rows of `base`, those that `step` makes of them, those that it makes of
 /// these, and so on, as a table. All three have the same column types.
 ///
-/// `step` must pass [`Plan::is_linear_in`].
+/// `step` must pass [`Plan::is_linear_in`], and what it computes from each round must be
+/// deterministic.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recursive {
     pub id: LocalId,
@@ -29,7 +30,7 @@ pub struct Recursive {
 
 impl Recursive {
     pub const MAX_ROUNDS: u64 = 100_000;
-    pub const MAX_ROWS: u64 = 20_000_000;
+    pub const MAX_ROWS: u64 = 10_000_000;
 }
 
 impl Plan {

@@ -88,7 +88,7 @@ pub enum Node {
         from: Vec<Expr>,
         until: Vec<Expr>,
     },
-    /// The rows of `body`, which may read `value` any number of times. It is computed once.
+    /// The rows of `body`, which reads `value` at least once. It is computed only once.
     Let {
         id: LocalId,
         value: Box<Plan>,

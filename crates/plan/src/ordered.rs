@@ -40,7 +40,7 @@ pub enum Ranking {
 pub enum FirstBy {
     /// The order of arrival.
     Position,
-    /// Event time, and then position. A row is emitted once the watermark has passed it.
+    /// Event time, and then position. A row is emitted once the watermark has reached it.
     Time,
 }
 

@@ -3,8 +3,13 @@
 pub mod aggregate;
 pub mod arrange;
 pub mod changes;
+pub mod during;
+pub mod first;
 pub mod join;
 pub mod linear;
+pub mod local;
+pub mod ordered;
+pub mod recursive;
 pub mod sink;
 pub mod upsert;
 pub mod window;

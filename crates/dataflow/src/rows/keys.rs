@@ -50,3 +50,25 @@ impl<'a> From<super::Row<'a>> for Key<'a> {
         Self { hash: row.hash, bytes: row.key() }
     }
 }
+
+/// The sum of two sorted runs of values with their counts, without the values that cancel.
+#[inline]
+pub fn add_sorted<'a>(
+    first: impl Iterator<Item = (&'a [u8], i64)>,
+    second: impl Iterator<Item = (&'a [u8], i64)>,
+) -> impl Iterator<Item = (&'a [u8], i64)> {
+    let (mut first, mut second) = (first.peekable(), second.peekable());
+    let sums = std::iter::from_fn(move || {
+        let (Some(a), Some(b)) = (first.peek(), second.peek()) else {
+            return first.next().or_else(|| second.next());
+        };
+        match a.0.cmp(b.0) {
+            std::cmp::Ordering::Less => first.next(),
+            std::cmp::Ordering::Greater => second.next(),
+            std::cmp::Ordering::Equal => {
+                first.next().zip(second.next()).map(|(a, b)| (a.0, a.1 + b.1))
+            }
+        }
+    });
+    sums.filter(|&(_, count)| count != 0)
+}

@@ -9,7 +9,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use freshet_data::{Datum, Packer};
-pub use keys::{Key, by_key, next_ints, packed_ints};
+pub use keys::{Key, add_sorted, by_key, next_ints, packed_ints};
 pub use packed::{Packed, Row};
 use serde::{Deserialize, Serialize};
 pub use sort::in_position_order;

@@ -49,7 +49,7 @@ pub struct Scan {
 
 /// Reuses a vector's allocation for values with another lifetime.
 #[inline]
-fn recycle<'b>(mut datums: Vec<Datum<'_>>) -> Vec<Datum<'b>> {
+pub fn recycle<'b>(mut datums: Vec<Datum<'_>>) -> Vec<Datum<'b>> {
     datums.clear();
     datums.into_iter().map(|_| Datum::Null).collect()
 }

@@ -9,6 +9,11 @@ use super::{last_step, replace_input};
 /// A plan with just the `wanted` columns, which are in ascending order.
 pub(super) fn prune(plan: Plan, wanted: &[usize]) -> Plan {
     let (mut plan, step) = last_step(plan);
+    if let (Node::Let { id, body, .. }, None) = (&mut plan.node, &step)
+        && !body.reads_local(*id)
+    {
+        return prune(std::mem::replace(body, Plan::empty()), wanted);
+    }
     // Which of the original columns the pruned plan has.
     let kept = match step {
         Some(Step::Project(exprs)) => {

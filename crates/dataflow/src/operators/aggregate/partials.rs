@@ -27,7 +27,7 @@ pub struct Partials {
 
 /// The table takes its tags from the top bits of 64.
 #[inline]
-fn spread(hash: u32) -> u64 {
+pub fn spread(hash: u32) -> u64 {
     u64::from(hash).wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }
 
