@@ -20,7 +20,12 @@ struct Totals {
 impl Totals {
     fn start(rig: &mut Rig, rng: &mut Rng, input: &str, key: &str, summed: &str) -> Self {
         let (size, is_final) = (rng.i64(1..30), rng.u8(..4) > 0);
-        let columns = ["AS_VALUE(WINDOWSTART)", "COUNT(*)", &format!("SUM({summed})"), &format!("AS_VALUE({key})")];
+        let columns = [
+            "AS_VALUE(WINDOWSTART)",
+            "COUNT(*)",
+            &format!("SUM({summed})"),
+            &format!("AS_VALUE({key})"),
+        ];
         rig.start(&format!(
             "CREATE TABLE totals AS SELECT {key} AS own_key, {} FROM {input} WINDOW TUMBLING \
              (SIZE {size} MILLISECONDS, RETENTION 1 DAY, GRACE PERIOD 0 SECONDS) \

@@ -157,7 +157,14 @@ impl History {
         }
     }
 
-    fn add(&mut self, rig: &mut Rig, at: (usize, usize), time: i64, k: Option<i64>, v: Option<i64>) {
+    fn add(
+        &mut self,
+        rig: &mut Rig,
+        at: (usize, usize),
+        time: i64,
+        k: Option<i64>,
+        v: Option<i64>,
+    ) {
         let Source { name, partitions, .. } = &mut self.sources[at.0];
         let Partition { events, active_at } = &mut partitions[at.1];
         let high = events.iter().map(|event| event.time).fold(time, i64::max);
@@ -197,7 +204,9 @@ impl History {
 
     /// A last round that takes the watermark far past all other events. Its own have the key 0.
     pub fn flush(&mut self, rig: &mut Rig) -> Round {
-        for source in (0..self.sources.len()).filter(|_| !self.traffic.from_files).collect::<Vec<_>>() {
+        for source in
+            (0..self.sources.len()).filter(|_| !self.traffic.from_files).collect::<Vec<_>>()
+        {
             self.add(rig, (source, 0), self.horizon() * 2, Some(0), None);
         }
         self.drain(rig, true)

@@ -92,7 +92,8 @@ impl Join {
 fn a_row_sees_the_version_at_its_time_or_the_earliest_that_is_kept() {
     fuzz(60, |rig, rng| {
         let traffic = Traffic::random(rng);
-        let (mut history, mut table) = (History::new(rig, rng, &["s"], traffic), Versions::new(rig, rng));
+        let (mut history, mut table) =
+            (History::new(rig, rng, &["s"], traffic), Versions::new(rig, rng));
         let (join, mut expected) = (Join::start(rig, rng, "d"), Vec::new());
         table.change(rig, rng);
         while let Some(round) = history.next(rig, rng) {
@@ -115,8 +116,10 @@ fn a_row_sees_the_version_at_its_time_or_the_earliest_that_is_kept() {
 fn as_of_waits_for_the_table_and_never_takes_a_later_version() {
     fuzz(60, |rig, rng| {
         let traffic = Traffic { from_files: false, ..Traffic::punctual(rng) };
-        let (mut history, mut table) = (History::new(rig, rng, &["s"], traffic), Versions::new(rig, rng));
-        let (join, mut events) = (Join::start(rig, rng, "d FOR SYSTEM_TIME AS OF s.ROWTIME"), Vec::new());
+        let (mut history, mut table) =
+            (History::new(rig, rng, &["s"], traffic), Versions::new(rig, rng));
+        let (join, mut events) =
+            (Join::start(rig, rng, "d FOR SYSTEM_TIME AS OF s.ROWTIME"), Vec::new());
         table.time += pick(rng, &[0, 30]);
         table.change(rig, rng);
         while let Some(round) = history.next(rig, rng) {
@@ -124,7 +127,11 @@ fn as_of_waits_for_the_table_and_never_takes_a_later_version() {
             let passed = if history.has_ended() { i64::MAX } else { table.watermark() };
             let released = events.iter().filter(|event| event.position.0 < passed);
             let row = |event: &Event| join.row(event, table.at(event.k, event.time).flatten());
-            assert_same("the join", &rig.stream_topic("j"), &released.filter_map(row).collect::<Vec<_>>());
+            assert_same(
+                "the join",
+                &rig.stream_topic("j"),
+                &released.filter_map(row).collect::<Vec<_>>(),
+            );
             history.assert_late(rig, &[]);
             table.change(rig, rng);
         }

@@ -103,7 +103,7 @@ impl Rig {
         let Outcome::Done(done) = self.session.execute(statement).unwrap() else {
             panic!("{statement} starts no query")
         };
-        done.query.unwrap().to_string()
+        done.query.unwrap().0
     }
 
     pub fn create_topic(&self, name: &str, partitions: usize) {
@@ -178,7 +178,8 @@ impl Rig {
         self.assert_view(name, width, expected);
         let mut latest = BTreeMap::new();
         for (partition, records) in self.records(&name.to_uppercase()).into_iter().enumerate() {
-            latest.extend(records.into_iter().map(|record| ((partition, record.key), record.value)));
+            latest
+                .extend(records.into_iter().map(|record| ((partition, record.key), record.value)));
         }
         let rows: Vec<_> = latest.values().flatten().map(columns).collect();
         assert_same(&format!("the topic of {name}"), &rows, expected);

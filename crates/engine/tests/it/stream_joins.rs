@@ -83,7 +83,9 @@ impl Model {
             }
             matched = true;
             // An event that has come out alone is never also matched.
-            if fate == Fate::Alone || fate == Fate::Waiting && self.has_closed(&other, event.watermark) {
+            if fate == Fate::Alone
+                || fate == Fate::Waiting && self.has_closed(&other, event.watermark)
+            {
                 missed = true;
             } else {
                 self.kept[index].1 = Fate::Settled;

@@ -36,7 +36,13 @@ fn query(
     from: &str,
     model: impl Fn(&Inputs) -> Vec<Row> + 'static,
 ) -> Query {
-    Query { name: name.into(), key, columns: columns.into(), from: from.into(), model: Box::new(model) }
+    Query {
+        name: name.into(),
+        key,
+        columns: columns.into(),
+        from: from.into(),
+        model: Box::new(model),
+    }
 }
 
 impl Inputs {
@@ -88,7 +94,19 @@ fn calls((g, rows): (Cell, Vec<Entry>)) -> Row {
     let distinct_sum = distinct.iter().copied().reduce(|a, b| a + b);
     let (least, most, top) = (values.last(), values.first(), &values[..count.min(2)]);
     let large = values.iter().filter(|&&v| v > 4).count();
-    json!([g, rows.len(), count, total, least, most, average, distinct.len(), distinct_sum, top, large])
+    json!([
+        g,
+        rows.len(),
+        count,
+        total,
+        least,
+        most,
+        average,
+        distinct.len(),
+        distinct_sum,
+        top,
+        large
+    ])
 }
 
 fn equal(a: Cell, b: Cell) -> bool {
@@ -158,7 +176,8 @@ fn families(rng: &mut Rng) -> Vec<Vec<Query>> {
     let flow = query("flow", by_group, &CALLS, "s GROUP BY g", |inputs| {
         groups(inputs.stream.clone(), 1).into_iter().map(calls).collect()
     });
-    let ordered = ["AS_VALUE(g)", "EARLIEST_BY_OFFSET(v)", "LATEST_BY_OFFSET(v)", "COLLECT_LIST(id)"];
+    let ordered =
+        ["AS_VALUE(g)", "EARLIEST_BY_OFFSET(v)", "LATEST_BY_OFFSET(v)", "COLLECT_LIST(id)"];
     let order = query("in_order", by_group, &ordered, "s GROUP BY g", |inputs| {
         let ends = |(g, rows): (Cell, Vec<Entry>)| {
             let values: Vec<_> = rows.iter().filter_map(|row| row[2]).collect();
@@ -196,7 +215,8 @@ fn families(rng: &mut Rng) -> Vec<Vec<Query>> {
         let pairs = join(&inputs.table(1), &inputs.sums(), |l, r| equal(l[1], r[1]), [true, false]);
         pairs.iter().map(|[l, r]| json!([l[0], r[2]])).collect()
     });
-    let mut families: Vec<_> = [stats, flow, order, crowded, total, bag].map(|only| vec![only]).into();
+    let mut families: Vec<_> =
+        [stats, flow, order, crowded, total, bag].map(|only| vec![only]).into();
     families.push(vec![big, sums, sizes, shares]);
     families.extend(["j1", "j2", "j3"].map(|name| joins(rng, name).into()));
     families
@@ -224,7 +244,9 @@ impl Running {
             let Query { name, key, columns, from, .. } = query;
             let (what, columns) = (key.map_or("MATERIALIZED VIEW", |_| "TABLE"), numbered(columns));
             let key = key.unwrap_or_default();
-            self.ids.push(rig.start(&format!("CREATE {what} {name} AS SELECT {key}{columns} FROM {from}")));
+            self.ids.push(
+                rig.start(&format!("CREATE {what} {name} AS SELECT {key}{columns} FROM {from}")),
+            );
         }
     }
 
@@ -246,7 +268,8 @@ fn tables_equal_their_queries_recomputed_after_every_drain() {
     fuzz(60, |rig, rng| {
         let partitions = [(); 3].map(|()| rng.usize(1..=3));
         for (name, partitions) in ["a", "b", "s"].into_iter().zip(partitions) {
-            let (kind, key) = if name == "s" { ("STREAM", "KEY") } else { ("TABLE", "PRIMARY KEY") };
+            let (kind, key) =
+                if name == "s" { ("STREAM", "KEY") } else { ("TABLE", "PRIMARY KEY") };
             rig.create_topic(name, partitions);
             rig.sql(&format!(
                 "CREATE {kind} {name} (id BIGINT {key}, g BIGINT, v BIGINT) \
@@ -275,7 +298,13 @@ fn tables_equal_their_queries_recomputed_after_every_drain() {
                 time += 1;
                 // A table follows its offsets, whatever the records' times are.
                 let stamp = if input == 2 { time } else { rng.i64(0..100) };
-                rig.send(["a", "b", "s"][input], id as usize % partitions[input], stamp, &id.into(), &value);
+                rig.send(
+                    ["a", "b", "s"][input],
+                    id as usize % partitions[input],
+                    stamp,
+                    &id.into(),
+                    &value,
+                );
             }
             rig.drain();
             families.iter().for_each(|family| family.check(rig, &inputs));

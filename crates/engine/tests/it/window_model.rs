@@ -9,12 +9,23 @@ use crate::rig::Row;
 
 #[derive(Clone)]
 pub enum Shape {
-    Hopping { size: i64, advance: i64, offset: i64 },
+    Hopping {
+        size: i64,
+        advance: i64,
+        offset: i64,
+    },
     /// The instants at which one window ends and the next starts.
     Calendar(Vec<i64>),
-    Session { gap: i64 },
-    Sliding { size: i64 },
-    Count { size: i64, advance: i64 },
+    Session {
+        gap: i64,
+    },
+    Sliding {
+        size: i64,
+    },
+    Count {
+        size: i64,
+        advance: i64,
+    },
     /// A trigger with no window.
     Whole,
 }
@@ -88,7 +99,8 @@ impl Rules {
         let sum = values.iter().copied().reduce(|a, b| a + b);
         values.sort_unstable();
         values.dedup();
-        let row = json!([key, start, end, ids.len(), sum, values.first(), values.len(), ids.last(), ids]);
+        let row =
+            json!([key, start, end, ids.len(), sum, values.first(), values.len(), ids.last(), ids]);
         row.as_array().unwrap()[..3 + self.calls().len()].into()
     }
 
@@ -126,7 +138,8 @@ impl Focus<'_> {
         let Emit::Panes { mode, .. } = self.rules.emit else { return };
         let window = &mut *self.window;
         let result = self.rules.result(self.key, self.bounds, &window.events);
-        self.panes.extend(window.shown.drain(..).map(|(old, index)| json!([old, timing, index, true])));
+        self.panes
+            .extend(window.shown.drain(..).map(|(old, index)| json!([old, timing, index, true])));
         self.panes.push(json!([result, timing, window.next_pane, false]));
         match mode {
             "DISCARDING" => window.events.clear(),
@@ -156,7 +169,9 @@ impl Focus<'_> {
         let Emit::Panes { early, late, .. } = self.rules.emit else { return };
         match if self.window.is_past { late } else { early } {
             Cadence::Rows(rows) if self.window.unshown >= rows => self.fire_off_time(),
-            Cadence::Millis(wait) => self.window.deadline = self.window.deadline.or(Some(now + wait)),
+            Cadence::Millis(wait) => {
+                self.window.deadline = self.window.deadline.or(Some(now + wait))
+            }
             _ => {}
         }
     }
@@ -232,7 +247,8 @@ impl Model {
         for bounds in holding {
             let window = self.windows.entry(key).or_default().entry(bounds);
             let window = window.or_insert_with(|| self.rules.open(bounds, watermark, Vec::new()));
-            let mut focus = Focus { rules: &self.rules, key, bounds, window, panes: &mut self.panes };
+            let mut focus =
+                Focus { rules: &self.rules, key, bounds, window, panes: &mut self.panes };
             focus.add(event, now);
             if matches!(self.rules.shape, Shape::Count { .. }) && bounds.1 == count + 1 {
                 focus.end_round(i64::MAX, now);
@@ -273,7 +289,9 @@ impl Model {
             return vec![own];
         }
         let previous = taken.iter().map(|event| event.time).filter(|&other| other < time).max();
-        for start in [Some(own.0), previous.map(|time| time + 1), Some(time + 1)].into_iter().flatten() {
+        for start in
+            [Some(own.0), previous.map(|time| time + 1), Some(time + 1)].into_iter().flatten()
+        {
             let (bounds, span) = ((start, start + size), start..=start + size);
             let inside: Vec<_> = taken.iter().filter(|e| span.contains(&e.time)).copied().collect();
             let holds_any = span.contains(&time) || start > time && !inside.is_empty();

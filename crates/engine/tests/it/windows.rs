@@ -39,7 +39,10 @@ pub fn sliding(rng: &mut Rng) -> Spelled {
 fn count(rng: &mut Rng) -> Spelled {
     let size = rng.i64(1..6);
     let advance = rng.i64(1..=size);
-    (Shape::Count { size, advance }, format!("HOPPING (SIZE {size} ROWS, ADVANCE BY {advance} ROWS"))
+    (
+        Shape::Count { size, advance },
+        format!("HOPPING (SIZE {size} ROWS, ADVANCE BY {advance} ROWS"),
+    )
 }
 
 /// Windows of a zone's calendar, and traffic that crosses a change of its clocks.
@@ -95,7 +98,10 @@ pub fn start(rig: &mut Rig, name: &str, rules: Rules, window: &str, emit: &str) 
         Shape::Whole => (["0", "0"], String::new()),
         _ => (
             ["AS_VALUE(WINDOWSTART)", "AS_VALUE(WINDOWEND)"],
-            format!("WINDOW {window}, RETENTION 9000 DAYS, GRACE PERIOD {} MILLISECONDS)", rules.grace),
+            format!(
+                "WINDOW {window}, RETENTION 9000 DAYS, GRACE PERIOD {} MILLISECONDS)",
+                rules.grace
+            ),
         ),
     };
     let (kind, pane) = match rules.emit {
