@@ -204,6 +204,10 @@ impl Runtime {
     }
 
     fn wait(&self, scope: Scope) -> Result<()> {
+        // Inserted rows are in their topics before any is read, or a join could miss a table's.
+        if !matches!(scope, Scope::Nothing) && !self.process.is_following() {
+            self.commit()?;
+        }
         let (reply, answer) = mpsc::channel();
         self.call(|coordinator| coordinator.wait(scope, coordinator::Then::Reply(reply)))?;
         answer.recv().unwrap_or_else(|_| Err(self.process.failure_or_stop()))

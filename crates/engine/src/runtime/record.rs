@@ -75,6 +75,8 @@ pub struct RecordEncoder {
     partitions: u32,
     /// The topic is a compacted one in Kafka, which takes no record without a key.
     needs_key: bool,
+    /// Records with a NULL key replace each other too, so they must share a partition.
+    keeps_order: bool,
     key_is_json: bool,
     process: Arc<Process>,
 }
@@ -94,6 +96,7 @@ impl RecordEncoder {
             window: relation.window.map(window_suffix).zip(start),
             partitions,
             needs_key: relation.kind == Kind::Table && process.config.kafka,
+            keeps_order: relation.kind == Kind::Table || relation.window.is_some(),
             key_is_json: key.is_some_and(|key| key.format == Format::Json),
             process: Arc::clone(process),
         })
@@ -122,7 +125,7 @@ impl RecordEncoder {
             }
             has_key = true;
         }
-        let partition = if has_key {
+        let partition = if has_key || self.keeps_order {
             partition_for(&out[start..], self.partitions)
         } else {
             stamp.position.partition % self.partitions

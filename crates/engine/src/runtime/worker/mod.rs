@@ -92,7 +92,9 @@ pub fn run(
         AllocatorBuilder::Process(builder) => Allocator::Process(builder.build()),
         AllocatorBuilder::Tcp(builder) => Allocator::Tcp(builder.build()),
     };
-    let mut timely = timely::worker::Worker::new(Default::default(), allocator, None);
+    // A worker without a timer never parks.
+    let timer = Some(Instant::now());
+    let mut timely = timely::worker::Worker::new(Default::default(), allocator, timer);
     let link = Link::new(&mut timely, inbox, &process);
     let mut worker = Worker {
         process,
