@@ -125,7 +125,7 @@ impl History {
         }
         history.produce(rig, rng, if traffic.from_files { 60 } else { 30 });
         for Source { name, partitions, .. } in &history.sources {
-            let mut place = format!("KAFKA_TOPIC='{name}'");
+            let mut place = format!("KAFKA_TOPIC='{name}', KEY_FORMAT='JSON'");
             if traffic.from_files {
                 for (index, Partition { events, .. }) in partitions.iter().enumerate() {
                     rig.write_file(&format!("{name}{index}.jsonl"), events.iter().map(to_json));
@@ -137,7 +137,7 @@ impl History {
             }
             rig.sql(&format!(
                 "CREATE STREAM {name} (id BIGINT, k BIGINT, v BIGINT, t BIGINT) \
-                 WITH ({place}, KEY_FORMAT='JSON', VALUE_FORMAT='JSON')"
+                 WITH ({place}, VALUE_FORMAT='JSON')"
             ));
         }
         history

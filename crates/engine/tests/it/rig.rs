@@ -72,8 +72,8 @@ impl Rig {
         let log = Arc::new(EmbeddedLog::temporary().unwrap());
         let chopped = Chopped { log: Arc::clone(&log), most_bytes, rng: Mutex::new(rng) };
         let topics = Topics::Given(Arc::new(chopped));
-        #[allow(unused_mut)]
         let mut config = Config { workers, topics, stepped: true, ..Config::default() };
+        //EPOCH
         let directory = TempDir::new().unwrap();
         let mut session = Engine::open(config).unwrap().session();
         session.set_directory(directory.path().into());

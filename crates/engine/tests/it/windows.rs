@@ -134,7 +134,8 @@ fn assert_in_order(written: &[Row], expected: &[Row]) {
         let is_alike = |pane: &&Row| (0..3).all(|column| pane[0][column] == model[0][column]);
         panes.iter().filter(is_alike).cloned().collect()
     };
-    for pane in expected {
+    // Without a window, a NULL key is no key, and such records go to any partition.
+    for pane in expected.iter().filter(|pane| !pane[0][0].is_null() || pane[0][2] != 0) {
         assert_eq!(json!(of_window(written, pane)), json!(of_window(expected, pane)));
     }
 }

@@ -16,6 +16,9 @@ use crate::time::Mark;
 /// A window's end, then its start: the order in which windows are stored.
 pub type Bounds = [i64; 2];
 
+/// The one window of a trigger that has none.
+pub const ALL_TIME: Bounds = [i64::MAX, i64::MIN];
+
 pub struct Open<'a> {
     pub slot: usize,
     /// The value that it was loaded from.
@@ -143,7 +146,7 @@ impl<'a> KeyWindows<'a, '_> {
     pub fn pass(&mut self, bounds: Bounds, open: &mut Open<'_>, watermark: i64) {
         let on_time = self.schedule.on_time(bounds[0]);
         if self.trigger.is_some()
-            && self.schedule.is_timed
+            && bounds != ALL_TIME
             && !open.panes.is_past
             && on_time <= watermark
         {

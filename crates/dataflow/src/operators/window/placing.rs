@@ -7,16 +7,13 @@ use freshet_data::unpack;
 use freshet_plan::WindowShape;
 
 use super::grid::Grid;
-use super::open::{Arrival, Bounds, KeyWindows};
+use super::open::{ALL_TIME, Arrival, Bounds, KeyWindows};
 use super::panes::Timing;
 use super::{check_time, late};
 use crate::operators::upsert::replace;
 use crate::rows::{Packed, Stamp, next_ints, packed_ints};
 use crate::scan::Taken;
 use crate::trace::Cursor;
-
-/// The one window of a trigger that has none.
-const ALL_TIME: Bounds = [i64::MAX, i64::MIN];
 
 pub enum Placing<'a> {
     Grid(Grid),
@@ -129,6 +126,7 @@ impl<'a> Placing<'a> {
                         filled.push((bounds, stamp));
                         let mut open =
                             key.windows.remove(&bounds).expect("the window has just taken a row");
+                        open.panes.is_past = true;
                         key.fire(bounds, &mut open, Timing::OnTime, &stamp, arrival.headers);
                         key.windows.insert(bounds, open);
                     }
