@@ -15,7 +15,7 @@ import org.apache.kafka.streams.KafkaStreams;
  * warm-up output topic, input topics.
  */
 public final class Main {
-  private static final Duration WARM_UP = Duration.ofSeconds(10);
+  private static final Duration WARM_UP = Duration.ofSeconds(15);
   private static final Duration TIME_LIMIT = Duration.ofMinutes(30);
 
   private final Properties settings = new Properties();

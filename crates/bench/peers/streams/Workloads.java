@@ -69,7 +69,8 @@ final class Workloads {
   }
 
   private void sum() {
-    write(grouped().aggregate(() -> 0L, ADD, Materialized.with(LONG, LONG)).toStream(), LONG, TOTAL);
+    var totals = grouped().aggregate(() -> 0L, ADD, Materialized.with(LONG, LONG));
+    write(totals.toStream(), LONG, TOTAL);
   }
 
   private void tableJoin() {
@@ -151,8 +152,8 @@ final class Workloads {
             });
   }
 
-  private static <T extends Json.Readable> Serde<T> serde(Supplier<T> empty, Json.Fields<T> fields) {
-    return Serdes.serdeFrom(Json.writer(fields), Json.reader(empty));
+  private static <T extends Json.Readable> Serde<T> serde(Supplier<T> empty, Json.Fields<T> out) {
+    return Serdes.serdeFrom(Json.writer(out), Json.reader(empty));
   }
 
   private <K, V> void write(KStream<K, V> results, Serde<K> key, Json.Fields<V> fields) {

@@ -10,11 +10,11 @@ pub const SESSION: &str = "SESSION (10 SECONDS";
 
 pub fn all(scale: f64) -> Vec<Workload> {
     vec![
-        windows("tumbling", TUMBLING, scaled(6_000_000, scale), 1000),
+        windows("tumbling", TUMBLING, scaled(10_000_000, scale), 1000),
         windows("hopping", HOPPING, scaled(2_000_000, scale), 1000),
         // A customer orders every 5 seconds on average, so a session has about 7 orders.
-        windows("session", SESSION, scaled(750_000, scale), 5000),
-        stream_join(scaled(1_000_000, scale)),
+        windows("session", SESSION, scaled(1_500_000, scale), 5000),
+        stream_join(scaled(2_000_000, scale)),
         stream_table_join(scale),
     ]
 }
@@ -46,7 +46,7 @@ pub fn stream_join(events: u64) -> Workload {
 
 fn stream_table_join(scale: f64) -> Workload {
     let customers = scaled(100_000, scale);
-    let orders = shop::orders(scaled(3_000_000, scale), customers).timed();
+    let orders = shop::orders(scaled(6_000_000, scale), customers).timed();
     Workload {
         name: "stream-table-join",
         inputs: vec![orders, shop::customers(customers)],

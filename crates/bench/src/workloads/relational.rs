@@ -5,7 +5,7 @@ use freshet_plan::Kind;
 use super::{Workload, scaled, shop};
 
 pub fn all(scale: f64) -> Vec<Workload> {
-    vec![filter(scaled(8_000_000, scale)), few_keys(scale), many_keys(scale), join(scale)]
+    vec![filter(scaled(15_000_000, scale)), few_keys(scale), many_keys(scale), join(scale)]
 }
 
 pub fn filter(events: u64) -> Workload {
@@ -20,7 +20,7 @@ pub fn filter(events: u64) -> Workload {
 }
 
 fn few_keys(scale: f64) -> Workload {
-    sum("sum-1k", scaled(8_000_000, scale), 1000)
+    sum("sum-1k", scaled(15_000_000, scale), 1000)
 }
 
 fn many_keys(scale: f64) -> Workload {
@@ -37,7 +37,7 @@ fn sum(name: &'static str, events: u64, keys: u64) -> Workload {
 }
 
 fn join(scale: f64) -> Workload {
-    let rows = scaled(750_000, scale);
+    let rows = scaled(1_000_000, scale);
     Workload {
         name: "table-join",
         inputs: vec![shop::customers(rows), shop::accounts(rows)],

@@ -9,7 +9,7 @@ use crate::dataset::Dataset;
 /// 2026-01-01T00:00Z, when streams begin. Tables were written before.
 const START: i64 = 1_767_225_600_000;
 /// About how long an order is, as a line of JSON.
-pub const ORDER_BYTES: f64 = 135.0;
+pub const ORDER_BYTES: f64 = 130.0;
 
 const PRODUCTS: [&str; 8] =
     ["kettle", "green tea", "mug", "teapot", "coffee grinder", "tray", "milk jug", "sugar bowl"];
