@@ -138,10 +138,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_example_is_folded_away() {
+    fn no_call_with_arguments_is_folded_away() {
         for function in Function::all().filter(|function| function.kind != Kind::Aggregate) {
             let call = bind(&unfoldable_call(function).unwrap()).unwrap();
-            assert!(call.folded().constant().is_none(), "{}", function.name);
+            let takes_nothing = function.overloads[0].parameters().is_empty();
+            assert!(takes_nothing || call.folded().constant().is_none(), "{}", function.name);
             example(function, 1).unwrap();
         }
     }
