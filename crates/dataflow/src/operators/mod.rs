@@ -11,5 +11,7 @@ pub mod local;
 pub mod ordered;
 pub mod recursive;
 pub mod sink;
+#[cfg(test)]
+mod tests;
 pub mod upsert;
 pub mod window;

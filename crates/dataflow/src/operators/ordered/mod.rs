@@ -137,3 +137,44 @@ impl Operator for RouteEntries {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use freshet_data::{Decimal, Value};
+
+    use super::*;
+
+    #[test]
+    fn sort_keys_of_every_type_order_as_asked() {
+        let plain = |datums: &[Datum<'_>]| datums.iter().copied().map(Value::from).collect();
+        let decimal = |digits| Value::build(|packer| packer.decimal(&Decimal::new(digits, 2)));
+        let list = |length| Value::build(|p| p.list(|p| p.extend((0..length).map(Datum::Int))));
+        let ascending: [Vec<Value>; 6] = [
+            plain(&[false, true].map(Datum::Bool)),
+            plain(&[i64::MIN, -1, 0, 256, i64::MAX].map(Datum::Int)),
+            plain(&[f64::NEG_INFINITY, -1.5, 0.0, 2.0, f64::NAN].map(Datum::Double)),
+            plain(&["", "\0", "a", "a\0", "ab", "b"].map(Datum::Str)),
+            [-1000, -5, 0, 5, 50, 1000].map(decimal).into(),
+            [0, 1, 2].map(list).into(),
+        ];
+        for values in &ascending {
+            for (descending, nulls_first) in
+                [(false, false), (false, true), (true, false), (true, true)]
+            {
+                let layout = Layout::new(1, &[], &[SortKey { column: 0, descending, nulls_first }]);
+                let mut expected: Vec<_> = values.iter().map(Value::datum).collect();
+                if descending {
+                    expected.reverse();
+                }
+                expected.insert(if nulls_first { 0 } else { values.len() }, Datum::Null);
+                let keys = expected.iter().map(|&value| {
+                    let mut head = Head::default();
+                    layout.pack_head(&[value], &mut head);
+                    assert_eq!(layout.sort_keys(&head.bytes), head.bytes);
+                    head.bytes
+                });
+                assert!(keys.is_sorted_by(|a, b| a < b), "{expected:?}");
+            }
+        }
+    }
+}

@@ -103,7 +103,10 @@ impl Operator for Top {
             let Key { hash, bytes: key } = rows.get(group.start).into();
             old.clear();
             old.extend(winners.seek(hash, key));
-            let entries = old.iter().map(|&(winner, count)| (self.entry(winner), count));
+            // The copies of a row may have a rank each.
+            let copies =
+                old.chunk_by(|a, b| self.keeps_ranks && self.entry(a.0) == self.entry(b.0));
+            let entries = copies.map(|all| (self.entry(all[0].0), all.iter().map(|it| it.1).sum()));
             let known = add_sorted(entries, values(&rows, group));
             match (&mut all, old.last()) {
                 // All rows before the last winner were winners. Starting there spares a walk over
