@@ -12,6 +12,8 @@ use crate::{Datums, PackedDecimal, Packer, unpack};
 /// The order is total and is that of packed keys: NULL comes last, NaN equals itself and follows
 /// every number, and strings compare by code point.
 #[derive(Clone, Copy, Debug)]
+// With every value on a word boundary, a datum is copied in the pieces that it was written in.
+#[repr(u64)]
 pub enum Datum<'a> {
     Null,
     Bool(bool),

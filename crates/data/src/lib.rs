@@ -4,6 +4,7 @@
 //! borrows [`Datum`]s from it. Keys use the same reader, but are written in a form whose byte
 //! order is the order of the values.
 
+mod bytes;
 mod datum;
 mod decimal;
 mod hash;
@@ -14,10 +15,11 @@ pub mod text;
 mod types;
 mod unpack;
 
+pub use bytes::{compare_bytes, same_bytes};
 pub use datum::{Datum, List, Value};
 pub use decimal::{Decimal, PackedDecimal};
 pub use hash::{SHARDS, hash_key, shard_of};
 pub use pack::Packer;
 pub use position::Position;
 pub use types::{Field, Type};
-pub use unpack::{Datums, unpack};
+pub use unpack::{Datums, unpack, unpack_into};

@@ -8,6 +8,20 @@ pub fn unpack(bytes: &[u8]) -> Datums<'_> {
     Datums(bytes)
 }
 
+/// Appends the values of a packed row or key.
+#[inline(always)]
+pub fn unpack_into<'a>(bytes: &'a [u8], out: &mut Vec<Datum<'a>>) {
+    let mut datums = unpack(bytes);
+    while !datums.0.is_empty() {
+        // The slot is made first, so that no call comes between reading a value and storing it.
+        let slot = out.push_mut(Datum::Null);
+        datums.next_with(
+            #[inline(always)]
+            |datum| *slot = datum,
+        );
+    }
+}
+
 #[derive(Clone)]
 pub struct Datums<'a>(&'a [u8]);
 
@@ -26,7 +40,7 @@ impl<'a> Datums<'a> {
     }
 
     /// Reads `width` big-endian bytes, filling the rest of the word with `fill`.
-    #[inline]
+    #[inline(always)]
     fn word(&mut self, width: u8, fill: u64) -> u64 {
         let bits = 8 * u32::from(width);
         let whole = self.0.first_chunk().map(|chunk| u64::from_be_bytes(*chunk));
@@ -63,7 +77,6 @@ impl<'a> Datums<'a> {
         match tag {
             tag::FALSE => Datum::Bool(false),
             tag::TRUE => Datum::Bool(true),
-            tag::SORTED_STRING => Datum::Str(text(self.sorted())),
             tag::SORTED_BYTES => Datum::Bytes(self.sorted()),
             tag::SORTED_DECIMAL => {
                 self.take(memchr::memchr(tag::END, self.0).expect("a terminated decimal") + 1);
@@ -91,26 +104,45 @@ impl<'a> Datums<'a> {
     }
 }
 
+impl<'a> Datums<'a> {
+    /// Gives the next value to `take`, which is inlined for each common kind of value, so that it
+    /// can write the value straight to where it belongs.
+    #[inline(always)]
+    fn next_with<R>(&mut self, mut take: impl FnMut(Datum<'a>) -> R) -> Option<R> {
+        let (&tag, rest) = self.0.split_first()?;
+        self.0 = rest;
+        Some(match tag {
+            tag::ZERO..=tag::INT_MAX => take(Datum::Int(self.word(tag - tag::ZERO, 0) as i64)),
+            tag::SHORT_STRING..=tag::SHORT_STRING_MAX => {
+                take(Datum::Str(text(self.take((tag - tag::SHORT_STRING).into()))))
+            }
+            tag::NULL => take(Datum::Null),
+            tag::SORTED_STRING => take(Datum::Str(text(self.sorted()))),
+            tag::INT_MIN..tag::ZERO => {
+                take(Datum::Int(self.word(tag::ZERO - tag, u64::MAX) as i64))
+            }
+            tag::DOUBLE => {
+                let bits = self.word(8, 0);
+                let bits = if bits >> 63 == 1 { bits ^ 1 << 63 } else { !bits };
+                take(Datum::Double(f64::from_bits(bits)))
+            }
+            _ => {
+                // A copy goes to the call, so that the reader itself can stay in registers.
+                let mut rest = self.clone();
+                let datum = rest.uncommon(tag);
+                *self = rest;
+                take(datum)
+            }
+        })
+    }
+}
+
 impl<'a> Iterator for Datums<'a> {
     type Item = Datum<'a>;
 
     #[inline(always)]
     fn next(&mut self) -> Option<Datum<'a>> {
-        let (&tag, rest) = self.0.split_first()?;
-        self.0 = rest;
-        Some(match tag {
-            tag::ZERO..=tag::INT_MAX => Datum::Int(self.word(tag - tag::ZERO, 0) as i64),
-            tag::SHORT_STRING..=tag::SHORT_STRING_MAX => {
-                Datum::Str(text(self.take((tag - tag::SHORT_STRING).into())))
-            }
-            tag::NULL => Datum::Null,
-            tag::INT_MIN..tag::ZERO => Datum::Int(self.word(tag::ZERO - tag, u64::MAX) as i64),
-            tag::DOUBLE => {
-                let bits = self.word(8, 0);
-                Datum::Double(f64::from_bits(if bits >> 63 == 1 { bits ^ 1 << 63 } else { !bits }))
-            }
-            _ => self.uncommon(tag),
-        })
+        self.next_with(|datum| datum)
     }
 }
 

@@ -38,6 +38,8 @@ pub struct Spec {
     pub export: Export,
     /// It is meant to last, so the indexes that it needs are worth sharing.
     pub persistent: bool,
+    /// With a row's position, it decides the row's random values.
+    pub seed: u64,
 }
 
 /// What a dataflow's result becomes, apart from what its sink writes.
@@ -178,6 +180,7 @@ impl Dataflows {
         let mut dataflow = self.build(worker, sink, tap.clone(), &mut |cx| {
             cx.records = records.iter().cloned().collect();
             cx.shares_indexes = spec.persistent;
+            cx.site.seed.set(spec.seed);
             cx.keeps_invalid = matches!(spec.export, Export::StoredTable(_));
             let (plan, fields) = (&spec.plan, &spec.plan.fields);
             cx.site.meters.number_nodes(plan);

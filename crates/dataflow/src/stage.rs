@@ -38,6 +38,8 @@ pub fn worker_of(hash: u32, workers: usize) -> usize {
 #[derive(Default)]
 pub struct Site {
     pub(crate) epoch: Rc<Cell<Epoch>>,
+    /// For `RANDOM` and `UUID`, which must differ from one scan to the next.
+    pub(crate) seed: Cell<u64>,
     pub(crate) faults: RefCell<Vec<Fault>>,
     pub(crate) waits: RefCell<Vec<Wait>>,
     pub(crate) timer: Cell<Option<i64>>,
@@ -49,6 +51,10 @@ pub struct Site {
 impl Site {
     pub fn epoch(&self) -> Epoch {
         self.epoch.get()
+    }
+
+    pub fn next_seed(&self) -> u64 {
+        self.seed.replace(self.seed.get().wrapping_add(1))
     }
 
     pub fn set_aside(&self, fault: Fault) {

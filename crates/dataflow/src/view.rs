@@ -75,11 +75,15 @@ impl View {
         let keys = first.keys(&program, &read.steps);
         program.extend(&read.steps);
         let site = Rc::new(Site::default());
+        site.seed.set(std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), now));
         site.epoch.set(Epoch { number: 0, now });
         let mut scan = Scan::new(program, &site);
         scan.prepare(&Default::default());
+        let mut stamp = Stamp::NONE;
         let mut visit = |parts: [&[u8]; 2], count| {
-            scan.packed(parts, count, &Stamp::NONE, &[], true, |update| {
+            // Each row draws random values of its own.
+            stamp.position.offset += 1;
+            scan.packed(parts, count, &stamp, &[], true, |update| {
                 take(update.row, count);
                 Ok(())
             });

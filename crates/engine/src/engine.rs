@@ -74,6 +74,7 @@ impl Config {
             registry: self.open_registry()?,
             service_id: self.service_id.clone(),
             commit_interval: Duration::from_millis(interval),
+            epoch_bytes: self.settings.count(&Setting::EPOCH_BYTES).map(|bytes| bytes as usize),
             stepped: self.stepped,
         })
     }

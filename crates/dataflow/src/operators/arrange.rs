@@ -8,7 +8,7 @@ use freshet_expr::Expr;
 
 use crate::collection::{Collection, Index};
 use crate::lower::Lowering;
-use crate::rows::{Chunk, Rows};
+use crate::rows::{Chunk, Rows, by_hash};
 use crate::scan::{Pick, Program, Scan, Update};
 use crate::stage::{Edge, Epoch, Operator, Output};
 use crate::trace::Arrangement;
@@ -52,7 +52,11 @@ impl Operator for Arrange {
     }
 
     fn finish(&mut self, epoch: Epoch, out: &mut Output) {
-        let changes = Rows::concat(std::mem::take(&mut self.chunks)).consolidated();
+        let parts = by_hash(std::mem::take(&mut self.chunks));
+        let mut changes = Rows::with_room_for(&parts, 1);
+        for part in parts.into_iter().map(Rows::consolidated) {
+            changes.append(&part.packed, &part.stamps);
+        }
         commit(&self.arrangement, epoch, changes, out);
     }
 }

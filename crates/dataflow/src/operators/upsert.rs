@@ -9,7 +9,7 @@ use freshet_plan::{Kind, Plan};
 use super::arrange::{Routed, columns, commit};
 use crate::collection::{Collection, Index};
 use crate::lower::Lowering;
-use crate::rows::{Chunk, Packed, Rows, Stamp};
+use crate::rows::{Chunk, Packed, Rows, Stamp, by_hash};
 use crate::stage::{Epoch, Operator, Output};
 use crate::time::{Clock, Gate};
 use crate::trace::Arrangement;
@@ -52,23 +52,26 @@ impl Operator for Upsert {
     fn finish(&mut self, epoch: Epoch, out: &mut Output) {
         let unread =
             self.order.as_ref().map_or(freshet_data::Position::MAX, |clock| clock.mark().unread);
-        let rows = Rows::concat(self.gate.release(unread)).sorted_by_position();
+        let parts = by_hash(self.gate.release(unread));
         let snapshot = self.arrangement.snapshot();
         let mut cursor = snapshot.cursor();
-        let mut changes = Rows::default();
-        for group in rows.packed.groups() {
-            // A table's changes of one epoch are simultaneous: an addition outlives a retraction.
-            let added = |index: &usize| self.order.is_none() && rows.packed.get(*index).diff > 0;
-            let last = group.clone().rfind(added).unwrap_or(group.end - 1);
-            let row = rows.packed.get(last);
-            let old = cursor.only_value(row.hash, row.key());
-            let new = (row.diff > 0).then(|| row.value());
-            let stamp = rows.stamps.get(last);
-            let stamp = Stamp { changed_at: stamp.record_time(), ..*stamp };
-            let count = replace(&mut changes.packed, row.hash, row.key(), old, new);
-            changes.stamp_last(count, &stamp, rows.stamps.headers(last));
+        let mut changes = Rows::with_room_for(&parts, 2);
+        for rows in parts.into_iter().map(Rows::sorted_by_position) {
+            for group in rows.packed.groups() {
+                // A table's changes of one epoch are simultaneous: an addition outlives a retraction.
+                let added =
+                    |index: &usize| self.order.is_none() && rows.packed.get(*index).diff > 0;
+                let last = group.clone().rfind(added).unwrap_or(group.end - 1);
+                let row = rows.packed.get(last);
+                let old = cursor.only_value(row.hash, row.key());
+                let new = (row.diff > 0).then(|| row.value());
+                let stamp = rows.stamps.get(last);
+                let stamp = Stamp { changed_at: stamp.record_time(), ..*stamp };
+                let count = replace(&mut changes.packed, row.hash, row.key(), old, new);
+                changes.stamp_last(count, &stamp, rows.stamps.headers(last));
+            }
         }
-        drop((rows, snapshot));
+        drop(snapshot);
         commit(&self.arrangement, epoch, changes, out);
     }
 }

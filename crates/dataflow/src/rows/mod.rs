@@ -12,7 +12,7 @@ use freshet_data::{Datum, Packer};
 pub use keys::{Key, add_sorted, by_key, next_ints, packed_ints};
 pub use packed::{Packed, Row};
 use serde::{Deserialize, Serialize};
-pub use sort::in_position_order;
+pub use sort::{by_hash, in_position_order};
 pub use stamp::{Stamp, Stamps};
 
 /// Large enough to spread the cost of a message, and small enough to stay in the cache.
@@ -35,6 +35,30 @@ pub struct Chunk {
 }
 
 impl Rows {
+    pub fn with_capacity(rows: usize, bytes: usize, stamped: bool) -> Self {
+        let mut stamps = Stamps::default();
+        stamps.reserve(if stamped { rows } else { 0 });
+        Self { packed: Packed::with_capacity(rows, bytes), stamps }
+    }
+
+    /// With room for `factor` times as much as the parts hold. Room that is not used is never
+    /// touched, and so costs no memory; growing step by step would copy and touch it all twice.
+    pub fn with_room_for(parts: &[Rows], factor: usize) -> Self {
+        let total = |measure: fn(&Packed) -> usize| {
+            factor * parts.iter().map(|part| measure(&part.packed)).sum::<usize>()
+        };
+        Self::with_capacity(
+            total(Packed::len),
+            total(Packed::byte_len),
+            parts.iter().any(|part| !part.stamps.is_empty()),
+        )
+    }
+
+    pub fn append(&mut self, packed: &Packed, stamps: &Stamps) {
+        self.stamps.append(self.len(), stamps);
+        self.packed.extend_from(packed, 0..packed.len());
+    }
+
     pub fn len(&self) -> usize {
         self.packed.len()
     }
@@ -94,14 +118,9 @@ impl Rows {
     pub fn concat(chunks: Vec<Chunk>) -> Self {
         let length = chunks.iter().map(|chunk| chunk.len()).sum();
         let bytes = chunks.iter().map(|chunk| chunk.byte_len()).sum();
-        let mut rows = Self { packed: Packed::with_capacity(length, bytes), ..Self::default() };
-        if chunks.iter().any(|chunk| !chunk.stamps.is_empty()) {
-            rows.stamps.reserve(length);
-        }
-        for chunk in chunks {
-            rows.stamps.append(rows.len(), &chunk.stamps);
-            rows.packed.extend_from(&chunk, 0..chunk.len());
-        }
+        let stamped = chunks.iter().any(|chunk| !chunk.stamps.is_empty());
+        let mut rows = Self::with_capacity(length, bytes, stamped);
+        chunks.iter().for_each(|chunk| rows.append(chunk, &chunk.stamps));
         rows
     }
 

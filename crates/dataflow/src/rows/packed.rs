@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use freshet_data::{compare_bytes, same_bytes};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -46,7 +47,7 @@ impl<'a> Row<'a> {
     /// The order of a trace: by hash, then key, then value.
     #[inline]
     pub fn order(&self, other: &Row<'_>) -> Ordering {
-        self.hash.cmp(&other.hash).then_with(|| self.bytes.cmp(other.bytes))
+        self.hash.cmp(&other.hash).then_with(|| compare_bytes(self.bytes, other.bytes))
     }
 }
 
@@ -104,7 +105,8 @@ impl Packed {
         std::iter::from_fn(move || {
             let first = (start < self.len()).then(|| self.get(start))?;
             let same = |&index: &usize| {
-                self.entries[index].hash == first.hash && self.get(index).key() == first.key()
+                self.entries[index].hash == first.hash
+                    && same_bytes(self.get(index).key(), first.key())
             };
             let end = start + 1 + (start + 1..self.len()).take_while(same).count();
             Some(std::mem::replace(&mut start, end)..end)

@@ -1,16 +1,61 @@
 //! Sorting an epoch's rows.
 //!
 //! Hashes decide almost every comparison, so they are sorted as plain integers. Rows are then
-//! copied into place in one tight loop, where the cache misses overlap.
+//! copied into place in one tight loop. A large epoch is first [divided](by_hash) into parts that
+//! fit the cache.
 
 use std::cmp::Ordering;
 
-use super::{Chunk, Packed, Row, Rows};
+use freshet_data::compare_bytes;
+
+use super::{Chunk, Row, Rows};
+
+/// A part, its sorted copy and what an operator makes of it all fit a core's cache.
+const PART_BYTES: usize = 256 << 10;
+/// Parts begin where this many top bits of the hash change.
+const CELL_BITS: u32 = 14;
+
+/// The rows in parts that each hold a range of hashes, lowest first, unsorted within. Each chunk is
+/// freed as it is copied, and each part can be as it is used.
+pub fn by_hash(chunks: Vec<Chunk>) -> Vec<Rows> {
+    if chunks.iter().map(Chunk::size).sum::<usize>() < 2 * PART_BYTES {
+        return vec![Rows::concat(chunks)];
+    }
+    let cell = |row: &Row<'_>| (row.hash >> (u32::BITS - CELL_BITS)) as usize;
+    let mut cells = vec![(0, 0); 1 << CELL_BITS];
+    for row in chunks.iter().flat_map(|chunk| (0..chunk.len()).map(|index| chunk.get(index))) {
+        let (rows, bytes) = &mut cells[cell(&row)];
+        (*rows, *bytes) = (*rows + 1, *bytes + row.bytes.len());
+    }
+    let stamped = chunks.iter().any(|chunk| !chunk.stamps.is_empty());
+    let overhead =
+        size_of::<super::packed::Entry>() + usize::from(stamped) * size_of::<super::Stamp>();
+    let (mut parts, mut part_of) = (Vec::new(), Vec::with_capacity(cells.len()));
+    let (mut rows, mut bytes) = (0, 0);
+    for (index, cell) in cells.iter().enumerate() {
+        part_of.push(parts.len() as u16);
+        (rows, bytes) = (rows + cell.0, bytes + cell.1);
+        if bytes + rows * overhead >= PART_BYTES || index + 1 == cells.len() {
+            parts.push(Rows::with_capacity(rows, bytes, stamped));
+            (rows, bytes) = (0, 0);
+        }
+    }
+    for chunk in chunks {
+        for (index, row) in (0..chunk.len()).map(|index| (index, chunk.get(index))) {
+            let part = &mut parts[usize::from(part_of[cell(&row)])];
+            part.packed.push(row);
+            part.stamp_as(&chunk.stamps, index);
+        }
+    }
+    parts
+}
 
 impl Rows {
     /// Sorts by key, and a key's rows by their bytes: the order of a trace.
     pub fn sorted(self) -> Rows {
-        self.sorted_by(|rows, a, b| rows.packed.get(a).bytes.cmp(rows.packed.get(b).bytes))
+        self.sorted_by(|rows, a, b| {
+            compare_bytes(rows.packed.get(a).bytes, rows.packed.get(b).bytes)
+        })
     }
 
     /// Sorts by key, and a key's rows by position.
@@ -69,11 +114,10 @@ impl Rows {
     }
 
     fn gather(&self, order: impl Iterator<Item = usize> + Clone) -> Rows {
-        let packed = Packed::with_capacity(self.len(), self.packed.byte_len());
-        let mut rows = Rows { packed, ..Rows::default() };
+        let mut rows =
+            Rows::with_capacity(self.len(), self.packed.byte_len(), !self.stamps.is_empty());
         order.clone().for_each(|index| rows.packed.push(self.packed.get(index)));
         if !self.stamps.is_empty() {
-            rows.stamps.reserve(self.len());
             for (at, index) in order.enumerate() {
                 rows.stamps.set(at, self.stamps.get(index), self.stamps.headers(index));
             }

@@ -3,16 +3,18 @@
 //! Filters and projections get no operator of their own: the operator that consumes their result
 //! runs them on each row as it unpacks it.
 
+mod code;
 mod program;
 mod steps;
 
 use std::rc::Rc;
 use std::sync::Arc;
 
-use freshet_data::{Datum, Field, unpack};
+use code::{Code, compile};
+use freshet_data::{Datum, Field, unpack_into};
 use freshet_expr::Context;
 pub use program::{Op, Pick, Program};
-use steps::{Code, Failure, Run, Source};
+use steps::{Failure, Run};
 
 use crate::fault::Cause;
 use crate::rows::{Chunk, Stamp};
@@ -35,7 +37,7 @@ pub type Taken = Result<(), Rejection>;
 
 pub struct Scan {
     program: Program,
-    code: Vec<Code>,
+    code: Vec<(usize, Code)>,
     /// The layout that `code` is set to read.
     decoded: Option<Arc<[usize]>>,
     fields: Arc<[Field]>,
@@ -56,12 +58,14 @@ pub fn recycle<'b>(mut datums: Vec<Datum<'_>>) -> Vec<Datum<'b>> {
 
 impl Scan {
     pub fn new(program: Program, site: &Rc<Site>) -> Self {
+        let mut context = Context::default();
+        context.set_seed(site.next_seed());
         Self {
-            code: program.ops.iter().map(Code::new).collect(),
+            code: compile(&program.ops, None),
             fields: Arc::clone(&program.fields),
             program,
             decoded: None,
-            context: Context::default(),
+            context,
             stack: Vec::new(),
             failures: Vec::new(),
             site: Rc::clone(site),
@@ -89,18 +93,8 @@ impl Scan {
         if chunk.decoded.is_none() && self.decoded.is_none() || chunk.decoded == self.decoded {
             return;
         }
-        // A source decodes what all its readers need, and its readers begin by picking fields.
-        let (Op::Pick(picks), Code::Project(sources)) = (&self.program.ops[0], &mut self.code[0])
-        else {
-            unreachable!("a reader of a source begins with a pick")
-        };
-        for (pick, source) in picks.iter().zip(sources) {
-            if let Pick::Column(field) = pick {
-                let place =
-                    chunk.decoded.as_ref().and_then(|all| all.iter().position(|f| f == field));
-                *source = Source::Column(place.unwrap_or(*field));
-            }
-        }
+        // A source decodes what all its readers need, which changes as they come and go.
+        self.code = compile(&self.program.ops, chunk.decoded.as_deref());
         let all = &self.program.fields;
         self.fields = match &chunk.decoded {
             Some(decoded) => decoded.iter().map(|&field| all[field].clone()).collect(),
@@ -138,7 +132,7 @@ impl Scan {
             return false;
         }
         let mut rejections = Vec::new();
-        let made = self.run(parts, diff == 0, *stamp, &mut |row, stamp| {
+        let made = self.run(parts, diff == 0, stamp, &mut |row, stamp| {
             if let Err(rejection) = take(Update { row, diff, stamp, headers }) {
                 rejections.push(rejection);
             }
@@ -154,15 +148,14 @@ impl Scan {
         &mut self,
         parts: [&[u8]; 2],
         null_value: bool,
-        mut stamp: Stamp,
+        stamp: &Stamp,
         emit: &mut dyn FnMut(&[Datum<'_>], &Stamp),
     ) -> bool {
         self.context.begin_row(&stamp.position);
+        let mut stamp = *stamp;
         let mut stack = recycle(std::mem::take(&mut self.stack));
         for part in parts {
-            for datum in unpack(part) {
-                stack.push(datum);
-            }
+            unpack_into(part, &mut stack);
         }
         if self.program.timed {
             stamp.time =

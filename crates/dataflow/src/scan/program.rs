@@ -30,7 +30,7 @@ pub enum Op {
 pub enum Pick {
     Column(usize),
     /// The result of the accumulator that is saved in this column.
-    Result(usize, AggregateCall),
+    Result(usize, Box<AggregateCall>),
     Time,
     Partition,
     Offset,

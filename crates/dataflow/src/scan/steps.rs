@@ -3,30 +3,11 @@
 //! All columns live on one stack: a projection pushes its results and makes them the row.
 
 use freshet_data::{Datum, Datums};
-use freshet_expr::{AggregateCall, Compiled, Context, Expr};
-use freshet_plan::Step;
+use freshet_expr::{Compiled, Context};
 
-use super::program::{Op, Pick};
+use super::code::{Code, Source};
 use crate::fault::Cause;
 use crate::rows::Stamp;
-
-pub enum Code {
-    Filter(Compiled),
-    Project(Vec<Source>),
-    Unnest(Vec<Compiled>),
-    SetTime(Compiled),
-    Require(Compiled, String),
-    RequireValid,
-}
-
-pub enum Source {
-    Column(usize),
-    Expr(Compiled),
-    Result(usize, AggregateCall),
-    Time,
-    Partition,
-    Offset,
-}
 
 pub struct Failure {
     /// The index of the op that failed.
@@ -35,37 +16,9 @@ pub struct Failure {
     pub reason: String,
 }
 
-impl Code {
-    pub fn new(op: &Op) -> Self {
-        let source = |expr: &Expr| {
-            expr.as_column().map_or_else(|| Source::Expr(Compiled::new(expr)), Source::Column)
-        };
-        let pick = |pick: &Pick| match pick {
-            Pick::Column(column) => Source::Column(*column),
-            Pick::Result(column, call) => Source::Result(*column, call.clone()),
-            Pick::Time => Source::Time,
-            Pick::Partition => Source::Partition,
-            Pick::Offset => Source::Offset,
-        };
-        match op {
-            Op::Step(Step::Filter(predicate)) => Self::Filter(Compiled::new(predicate)),
-            Op::Step(Step::Project(exprs)) => Self::Project(exprs.iter().map(source).collect()),
-            Op::Step(Step::Unnest(arrays)) => {
-                Self::Unnest(arrays.iter().map(Compiled::new).collect())
-            }
-            Op::Step(Step::SetTime(time)) => Self::SetTime(Compiled::new(time)),
-            Op::Step(Step::Require { predicate, reason }) => {
-                Self::Require(Compiled::new(predicate), reason.clone())
-            }
-            Op::Pick(picks) => Self::Project(picks.iter().map(pick).collect()),
-            Op::RequireValid => Self::RequireValid,
-        }
-    }
-}
-
 /// One packed row on its way through the ops.
 pub struct Run<'a, 'r> {
-    pub code: &'a [Code],
+    pub code: &'a [(usize, Code)],
     pub context: &'a Context,
     pub stack: &'r mut Vec<Datum<'a>>,
     pub failures: &'r mut Vec<Failure>,
@@ -85,7 +38,7 @@ impl<'a> Run<'a, '_> {
         emit: &mut dyn FnMut(&[Datum<'_>], &Stamp),
     ) {
         let context = self.context;
-        for (op, code) in self.code.iter().enumerate().skip(first) {
+        for (op, (_, code)) in self.code.iter().enumerate().skip(first) {
             let row = &self.stack[base..];
             match code {
                 Code::Project(sources) => {
@@ -93,7 +46,10 @@ impl<'a> Run<'a, '_> {
                     for source in sources {
                         let row = &self.stack[base..end];
                         let value = match source {
-                            Source::Column(column) => Ok(row[*column]),
+                            Source::Column(column) => {
+                                self.stack.push(row[*column]);
+                                continue;
+                            }
                             Source::Expr(expr) => expr.eval(row, context),
                             Source::Result(column, call) => call.finish(row[*column], context),
                             Source::Time => Ok(Datum::Int(stamp.time)),
@@ -108,11 +64,12 @@ impl<'a> Run<'a, '_> {
                     }
                     base = end;
                 }
-                Code::RequireValid => {
-                    if let Some(Datum::Invalid(reason)) =
-                        row.iter().find(|datum| matches!(datum, Datum::Invalid(_)))
-                    {
-                        return self.fail(op, Cause::Undecodable, *reason);
+                Code::Truncate(width) => self.stack.truncate(base + width),
+                Code::RequireValid(columns) => {
+                    for &column in columns {
+                        if let Datum::Invalid(reason) = row[column] {
+                            return self.fail(op, Cause::Undecodable, reason);
+                        }
                     }
                 }
                 Code::SetTime(_) if self.null_value => {}
@@ -156,9 +113,10 @@ impl<'a> Run<'a, '_> {
                 Err(error) => return self.fail(op, Cause::Expression, error),
             }
         }
-        let end = self.stack.len();
+        let columns = self.stack[base..].to_vec();
         while lists.iter().any(|list| !list.rest().is_empty()) {
-            self.stack.truncate(end);
+            self.stack.truncate(base);
+            self.stack.extend_from_slice(&columns);
             self.stack.extend(lists.iter_mut().map(|list| list.next().unwrap_or(Datum::Null)));
             let mut stamp = *stamp;
             // Rows of an earlier unnesting keep their order, with room between them for these.
@@ -170,6 +128,6 @@ impl<'a> Run<'a, '_> {
 
     #[cold]
     fn fail(&mut self, op: usize, cause: Cause, reason: impl ToString) {
-        self.failures.push(Failure { op, cause, reason: reason.to_string() });
+        self.failures.push(Failure { op: self.code[op].0, cause, reason: reason.to_string() });
     }
 }

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use freshet_data::{compare_bytes, same_bytes};
+
 use super::Snapshot;
 use crate::rows::Packed;
 
@@ -64,7 +66,10 @@ impl Finder<'_> {
         let end = gallop(start..entries.len(), |index| entries[index].hash == hash);
         self.at = start;
         let key_at = |index| self.batch.get(index).key();
-        if start == end || key_at(start) == key && (start + 1 == end || key_at(end - 1) == key) {
+        if start == end
+            || same_bytes(key_at(start), key)
+                && (start + 1 == end || same_bytes(key_at(end - 1), key))
+        {
             return start..end;
         }
         let start = first_not(start..end, |index| key_at(index) < key);
@@ -117,7 +122,9 @@ impl<'a> Cursor<'a> {
     /// Leaves out the values that sort before `bound`.
     pub fn from(&mut self, bound: &[u8]) -> &mut Self {
         for (batch, rows) in &mut self.rows {
-            rows.start = gallop(rows.clone(), |index| batch.get(index).value() < bound);
+            rows.start = gallop(rows.clone(), |index| {
+                compare_bytes(batch.get(index).value(), bound).is_lt()
+            });
         }
         self
     }

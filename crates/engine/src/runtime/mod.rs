@@ -61,6 +61,8 @@ pub struct RuntimeConfig {
     pub registry: Option<Arc<dyn Registry>>,
     pub service_id: String,
     pub commit_interval: Duration,
+    /// The most input that one epoch reads, if it is not left to the engine.
+    pub epoch_bytes: Option<usize>,
     /// For tests: the clock moves only when it is told to, and an epoch reads one record of each
     /// partition.
     pub stepped: bool,
@@ -140,6 +142,12 @@ impl Runtime {
     /// Waits until the rows inserted so far are committed.
     pub fn commit(&self) -> Result<()> {
         self.wait(Scope::Nothing)
+    }
+
+    /// As [`commit`](Self::commit), and waits until the queries that read those rows have
+    /// committed their effect, so that any later query sees it.
+    pub fn commit_and_apply(&self) -> Result<()> {
+        self.wait(Scope::Inserted)
     }
 
     /// Waits until all inputs are read to their present end, and the results committed.

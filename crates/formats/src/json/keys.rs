@@ -4,6 +4,7 @@
 //! own, such as `,"price":`. Each key remembers the one that followed it last time, so in records
 //! of a steady shape a key costs one comparison; in any other, a scan and a hash lookup.
 
+use freshet_data::same_bytes;
 use hashbrown::HashMap;
 
 use super::Fault;
@@ -64,7 +65,7 @@ impl Keys {
     ) -> Result<Option<Target>, Fault> {
         if let Some(follower) = self.keys[*previous as usize].follower {
             let key = &self.keys[follower as usize];
-            if cursor.rest().starts_with(&key.lead) {
+            if cursor.rest().get(..key.lead.len()).is_some_and(|next| same_bytes(next, &key.lead)) {
                 cursor.at += key.lead.len();
                 *previous = follower;
                 return Ok(Some(key.target));

@@ -56,6 +56,8 @@ settings! {
         "Where a new query begins to read streams. Unset, it reads all that a topic holds.";
     COMMIT_INTERVAL: "commit.interval.ms" = Some("0"), Count, Engine,
         "The least time between two commits, read as the engine starts. With 0, a commit starts when the last one ends.";
+    EPOCH_BYTES: "freshet.epoch.max.bytes" = None, Count, Engine,
+        "The most input that one epoch reads. Unset, it grows with the state, up to 128 MiB.";
     TOPIC_PREFIX: "ksql.output.topic.name.prefix" = Some(""), Text, Statement,
         "Goes before a derived relation's name to name its topic.";
     KEY_FORMAT: "ksql.persistence.default.format.key" = Some("KAFKA"), OneOf(FORMATS), Statement,

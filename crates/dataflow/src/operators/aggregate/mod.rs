@@ -83,7 +83,7 @@ impl<'s> Lowering<'s, '_> {
         let mut program = Program::new(&fields[..keys], true);
         let result = |(index, (call, method)): (usize, (&AggregateCall, &Method))| match method {
             Method::Extreme(_) => Pick::Column(keys + 1 + index),
-            _ => Pick::Result(keys + 1 + index, reduce::fed(call, *method)),
+            _ => Pick::Result(keys + 1 + index, Box::new(reduce::fed(call, *method))),
         };
         let results = aggregate.calls.iter().zip(&methods).enumerate().map(result);
         program.pick((0..keys).map(Pick::Column).chain(results));

@@ -1,6 +1,6 @@
 //! Aggregating a worker's own rows before they are exchanged.
 
-use freshet_data::{Datum, Packer, hash_key};
+use freshet_data::{Datum, Packer, hash_key, same_bytes};
 use hashbrown::HashTable;
 
 use super::tally::Tally;
@@ -21,7 +21,7 @@ pub struct Partials {
     /// Each slot's key, with its label as the value.
     groups: Packed,
     /// The stamp and headers of each slot's last row that had headers.
-    causes: Vec<Option<Box<(Stamp, Vec<u8>)>>>,
+    causes: Vec<Option<(Stamp, Vec<u8>)>>,
     buffer: Vec<u8>,
 }
 
@@ -63,7 +63,7 @@ impl Partials {
         });
         let (groups, group) = (&mut self.groups, &self.buffer[..]);
         let same = |&(other, slot): &(u32, u32)| {
-            other == mixed && groups.get(slot as usize).bytes == group
+            other == mixed && same_bytes(groups.get(slot as usize).bytes, group)
         };
         let slot = match self.table.find(spread(mixed), same) {
             Some(&(_, slot)) => slot as usize,
@@ -79,7 +79,7 @@ impl Partials {
         };
         if !update.headers.is_empty() {
             self.causes.resize(groups.len(), None);
-            self.causes[slot] = Some(Box::new((*update.stamp, update.headers.to_vec())));
+            self.causes[slot] = Some((*update.stamp, update.headers.to_vec()));
         }
         (
             self.tally.update(slot, update.row, update.diff, update.stamp),

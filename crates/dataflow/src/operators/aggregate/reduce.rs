@@ -13,7 +13,7 @@ use crate::fault::{Cause, Fault};
 use crate::lower::Lowering;
 use crate::operators::arrange::commit;
 use crate::operators::upsert::replace;
-use crate::rows::{Chunk, Packed, Row, Rows, Stamp, next_ints};
+use crate::rows::{Chunk, Packed, Row, Rows, Stamp, by_hash, next_ints};
 use crate::stage::{Epoch, Operator, Output, Site, worker_of};
 use crate::trace::{Arrangement, Cursor};
 
@@ -94,12 +94,12 @@ impl Reduce {
         rows.into()
     }
 
-    /// Brings the changes to the kept arguments into their arrangement.
-    fn keep_values(&self, rows: &Packed, epoch: Epoch) {
+    /// The changes to the arguments that are kept.
+    fn kept_values(&self, rows: &Packed) -> Packed {
         let keeps = |call: &&Call| !matches!(call.method, Method::Combined | Method::InOrder);
         let labels: Vec<_> = self.calls.iter().filter(keeps).map(|call| &call.label).collect();
         if labels.is_empty() {
-            return;
+            return Packed::default();
         }
         let mut changes = Packed::default();
         for row in consolidate(rows, 0..rows.len()) {
@@ -107,7 +107,7 @@ impl Reduce {
                 changes.push(row);
             }
         }
-        self.values.insert(epoch.number, Arc::new(changes));
+        changes
     }
 }
 
@@ -217,11 +217,31 @@ impl Operator for Reduce {
         if self.chunks.is_empty() {
             return;
         }
-        let Rows { packed: rows, stamps } = Rows::concat(std::mem::take(&mut self.chunks)).sorted();
-        self.keep_values(&rows, epoch);
-        let snapshots = [self.arrangement.snapshot(), self.values.snapshot()];
-        let [mut states, mut values] = snapshots.each_ref().map(|snapshot| snapshot.cursor());
-        let mut changes = Rows::default();
+        let parts = by_hash(std::mem::take(&mut self.chunks));
+        let (mut changes, mut value_changes) = (Rows::with_room_for(&parts, 2), Packed::default());
+        let states = self.arrangement.snapshot();
+        for part in parts.into_iter().map(Rows::sorted) {
+            let kept = Arc::new(self.kept_values(&part.packed));
+            value_changes.extend_from(&kept, 0..kept.len());
+            let mut values = self.values.snapshot();
+            values.batches.push(kept);
+            self.reduce(&part, &mut states.cursor(), &mut values.cursor(), &mut changes);
+        }
+        drop(states);
+        self.values.insert(epoch.number, Arc::new(value_changes));
+        commit(&self.arrangement, epoch, changes, out);
+    }
+}
+
+impl Reduce {
+    fn reduce(
+        &mut self,
+        part: &Rows,
+        states: &mut Cursor<'_>,
+        values: &mut Cursor<'_>,
+        changes: &mut Rows,
+    ) {
+        let Rows { packed: rows, stamps } = part;
         let mut state = Vec::new();
         let mut extremes = vec![Datum::Null; self.calls.len()];
         for group in rows.groups() {
@@ -269,12 +289,12 @@ impl Operator for Reduce {
                 if let Method::Extreme(end) = call.method {
                     if !changed.is_empty() {
                         let ends = [changed.start, changed.end - 1].map(|index| rows.get(index));
-                        *extreme = call.extreme(end, *extreme, ends, &mut values);
+                        *extreme = call.extreme(end, *extreme, ends, values);
                     }
                     packer.push(*extreme);
                 } else {
                     if !changed.is_empty() {
-                        call.follow(&rows, changed, &mut values, &self.site);
+                        call.follow(rows, changed, values, &self.site);
                     }
                     call.accumulator.save(0, &mut packer);
                 }
@@ -289,6 +309,5 @@ impl Operator for Reduce {
                 changes.stamp_last(changed, &stamp, cause.map_or(&[], |at| stamps.headers(at)));
             }
         }
-        commit(&self.arrangement, epoch, changes, out);
     }
 }

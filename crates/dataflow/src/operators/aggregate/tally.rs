@@ -34,7 +34,7 @@ fn needs_bag(call: &AggregateCall, input: Kind) -> bool {
 /// The calls' results, from a saved slot that begins at column `first`.
 pub fn results(calls: &[AggregateCall], input: Kind, first: usize) -> impl Iterator<Item = Pick> {
     calls.iter().scan(first + 1, move |column, call| {
-        let pick = Pick::Result(*column, call.clone());
+        let pick = Pick::Result(*column, Box::new(call.clone()));
         *column += 1 + usize::from(needs_bag(call, input));
         Some(pick)
     })

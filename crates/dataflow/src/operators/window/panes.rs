@@ -78,7 +78,7 @@ impl Panes {
         match if self.is_past { trigger.late } else { trigger.early } {
             Some(Cadence::Rows(rows)) => return self.unshown as u64 >= rows,
             Some(Cadence::ProcessingTime(delay)) => {
-                drop(self.deadline.get_or_insert(now.saturating_add(delay)))
+                self.deadline.get_or_insert(now.saturating_add(delay));
             }
             None => {}
         }

@@ -14,7 +14,7 @@ use crate::runtime::results::Client;
 /// Bytes of input that an epoch may read. More make fewer changes to large state; fewer keep the
 /// rows of one epoch in the cache.
 pub const LEAST_BUDGET: usize = 8 << 20;
-const MOST_BUDGET: usize = 256 << 20;
+const MOST_BUDGET: usize = 128 << 20;
 /// A topic's records are kept for the length of their epoch.
 const MOST_TOPIC_BUDGET: usize = 32 << 20;
 /// The output that an epoch aims to stay below.
@@ -79,7 +79,8 @@ impl Coordinator {
             return Ok(timer.map(|time| Duration::from_millis(time.abs_diff(now))));
         }
         self.stirred &= !restraints.stopped.is_empty() && !reads;
-        let reads = self.plan_reads(&restraints, self.budget / backlog.max(1), now);
+        let budget = self.budget.min(self.process.config.epoch_bytes.unwrap_or(usize::MAX));
+        let reads = self.plan_reads(&restraints, budget.div_ceil(backlog.max(1)).max(1), now);
         self.run_epoch(reads, now)?;
         Ok(Some(Duration::ZERO))
     }
@@ -212,7 +213,7 @@ impl Coordinator {
         let state: u64 = self.dataflows.values().map(|dataflow| dataflow.state_bytes).sum();
         let for_output =
             read.saturating_mul(OUTPUT_TARGET).checked_div(written).unwrap_or(u64::MAX);
-        let for_state = (2 * state).clamp(LEAST_BUDGET as u64, MOST_BUDGET as u64);
+        let for_state = state.clamp(LEAST_BUDGET as u64, MOST_BUDGET as u64);
         self.budget = for_state
             .min(for_output.max(LEAST_BUDGET as u64 / 64))
             .min(4 * self.budget as u64) as usize;

@@ -15,6 +15,7 @@ use super::Coordinator;
 use super::cursor::{Cursor, Life, Partition};
 use super::files::Files;
 use super::queries::Dataflow;
+use crate::runtime::process::random;
 use crate::runtime::protocol::{Command, CursorId, Feed, InletId};
 use crate::runtime::{Failure, Result};
 
@@ -168,7 +169,14 @@ impl Coordinator {
             .clone();
         let id = DataflowId(self.new_id());
         let copy = Self::private_relation(id);
-        let spec = Spec { id, plan, key: None, export: Export::Stream(copy), persistent: false };
+        let spec = Spec {
+            id,
+            plan,
+            key: None,
+            export: Export::Stream(copy),
+            persistent: false,
+            seed: random(),
+        };
         self.broadcast(Command::Declare(copy, Arc::clone(relation)));
         reader.helpers.push(self.install(
             spec,

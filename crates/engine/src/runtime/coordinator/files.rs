@@ -73,8 +73,9 @@ impl Files {
             (Split { next, end: next, caught_up: true }, !path.is_file());
         if let Some((file, splitter)) = slot {
             split.caught_up = false;
+            let piece_bytes = PIECE_BYTES.min(budget.div_ceil(self.process.all_workers() as u64));
             while *budget > 0 && !split.caught_up {
-                let chunk = splitter.next_chunk(PIECE_BYTES).map_err(Failure::of)?;
+                let chunk = splitter.next_chunk(piece_bytes).map_err(Failure::of)?;
                 split.caught_up = chunk.is_none() || splitter.is_finished();
                 *budget = budget
                     .saturating_sub(chunk.as_ref().map_or(0, |bytes| bytes.end - bytes.start));

@@ -12,7 +12,7 @@ mod queries;
 mod report;
 mod waiting;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
@@ -65,6 +65,8 @@ pub struct Coordinator {
     own_output: Vec<(Target, Chunk)>,
     /// How often the engine has written to each topic.
     topic_writes: HashMap<String, u64>,
+    /// The topics that `INSERT … VALUES` has written to.
+    inserted: HashSet<String>,
     waiters: Vec<Waiter>,
     /// There is a reason for an epoch besides a known backlog or a timer.
     stirred: bool,
@@ -92,6 +94,7 @@ impl Coordinator {
             uncommitted: VecDeque::new(),
             own_output: Vec::new(),
             topic_writes: HashMap::new(),
+            inserted: HashSet::new(),
             waiters: Vec::new(),
             stirred: false,
             input_has_ended: false,

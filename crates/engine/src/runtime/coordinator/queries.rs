@@ -15,6 +15,7 @@ use super::feeds::Appetite;
 use super::report::SourceNotes;
 use super::{Coordinator, Scope, Then};
 use crate::runtime::committer::{Target, Work};
+use crate::runtime::process::random;
 use crate::runtime::protocol::{Command, Destination, Feed, InletId};
 use crate::runtime::record::RecordEncoder;
 use crate::runtime::results::Client;
@@ -202,6 +203,7 @@ impl Coordinator {
             key,
             export,
             persistent: true,
+            seed: random(),
         };
         let appetite = Appetite { start: query.start, bounded: false, successor_of: replaced };
         let dataflow = Dataflow {
@@ -334,7 +336,8 @@ impl Coordinator {
         let input = Box::new(Plan { node: records, fields: fields.clone() });
         let plan = Plan { node: Node::Upsert { input, key: relation.key() }, fields };
         let (id, export) = (DataflowId(self.new_id()), Export::StoredTable(table));
-        let spec = Spec { id, plan, key: Some(relation.key()), export, persistent: true };
+        let spec =
+            Spec { id, plan, key: Some(relation.key()), export, persistent: true, seed: random() };
         let dataflow = Dataflow { name: Some(relation.name.clone()), ..Dataflow::default() };
         self.install(spec, None, dataflow, Appetite::all())?;
         self.known(table)?.dataflow = Some(id);
@@ -353,7 +356,14 @@ impl Coordinator {
         let destination = client.is_some().then_some(Destination::Client);
         let start = if select.push { select.start } else { Start::Earliest };
         let appetite = Appetite { start, bounded: !select.push, successor_of: None };
-        let spec = Spec { id, plan: select.plan, key: select.key, export, persistent: select.push };
+        let spec = Spec {
+            id,
+            plan: select.plan,
+            key: select.key,
+            export,
+            persistent: select.push,
+            seed: random(),
+        };
         self.install(
             spec,
             destination,
@@ -432,6 +442,7 @@ impl Coordinator {
         rows.stamp(&stamp, &[]);
         self.own_output.push((Target::Topic(topic.into()), rows.into()));
         *self.topic_writes.entry(topic.into()).or_default() += 1;
+        self.inserted.insert(topic.into());
         Ok(())
     }
 

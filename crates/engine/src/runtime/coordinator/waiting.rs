@@ -10,6 +10,7 @@ use freshet_dataflow::DataflowId;
 use freshet_plan::{QueryId, RelationId};
 
 use super::Coordinator;
+use super::cursor::Cursor;
 use crate::runtime::protocol::{Command, CursorId, Feed};
 use crate::runtime::{Failure, Result};
 
@@ -18,6 +19,8 @@ pub enum Scope {
     /// Nobody's: only what is done already must be committed.
     Nothing,
     Everything,
+    /// The queries that read a topic which rows have been inserted into.
+    Inserted,
     Relations(Vec<RelationId>),
     Query(QueryId),
     Dataflow(DataflowId),
@@ -100,6 +103,17 @@ impl Coordinator {
             Scope::Nothing => Vec::new(),
             Scope::Everything => self.dataflows.keys().copied().collect(),
             Scope::Dataflow(id) => vec![*id],
+            Scope::Inserted => {
+                let is_inserted = |cursor: &&Cursor| {
+                    let topic = cursor.relation.topic();
+                    !cursor.is_bounded() && topic.is_some_and(|topic| self.inserted.contains(topic))
+                };
+                let cursors = self.cursors.iter().filter(|(_, cursor)| is_inserted(cursor));
+                return Upstream {
+                    cursors: cursors.map(|(&id, _)| id).collect(),
+                    ..Upstream::default()
+                };
+            }
             Scope::Query(id) => self.find(id).into_iter().collect(),
             // Any query can add to the processing log.
             Scope::Relations(relations) if relations.contains(&super::processing_log::RELATION) => {

@@ -75,9 +75,8 @@ impl Stamper {
                     .map_err(Failure::of)?,
             },
         };
-        let key: Vec<_> = (relation.kind == Kind::Table)
-            .then(|| relation.columns(&Role::Key))
-            .unwrap_or_default();
+        let key: Vec<_> =
+            if relation.kind == Kind::Table { relation.columns(&Role::Key) } else { Vec::new() };
         Ok(Self {
             rows: Rows::default(),
             source: relation.id.0,
