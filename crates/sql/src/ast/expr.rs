@@ -270,6 +270,14 @@ impl Expr {
         })
     }
 
+    pub fn has_subquery(&self) -> bool {
+        use ExprKind as K;
+        matches!(
+            self.kind,
+            K::InSubquery { .. } | K::Quantified { .. } | K::Exists(_) | K::Subquery(_)
+        ) || self.children().into_iter().any(Self::has_subquery)
+    }
+
     /// The expressions directly within this one, in the order written. Subqueries are not entered.
     pub fn children(&self) -> Vec<&Expr> {
         use ExprKind as K;

@@ -6,14 +6,16 @@
 use freshet_expr::{Comparison, Expr, Op};
 use freshet_plan::{Join, JoinKind, Node, Plan, Step};
 
+use super::order::{factored, implied, is_product, reorder};
+use super::winners::limit_rank;
 use super::{is_movable, is_trivial, last_step, reads_only, replace_input};
 
 /// The plan's rows for which all `predicates` hold.
-pub(super) fn push_down(plan: Plan, mut predicates: Vec<Expr>) -> Plan {
+pub(crate) fn push_down(plan: Plan, mut predicates: Vec<Expr>) -> Plan {
     let (mut plan, step) = last_step(plan);
     let plan = match step {
         Some(Step::Filter(predicate)) => {
-            let mut own = predicate.folded().conjuncts();
+            let mut own = conjuncts(predicate);
             if own.is_empty() {
                 // Even this filter drops the records that have a null value.
                 own.push(Expr::boolean(true));
@@ -31,6 +33,12 @@ pub(super) fn push_down(plan: Plan, mut predicates: Vec<Expr>) -> Plan {
         }
         Some(step) => push_down(plan, Vec::new()).then(step),
         None => {
+            if is_product(&plan)
+                && let Some(ordered) = reorder(&mut plan, &mut predicates)
+            {
+                return push_down(ordered, predicates);
+            }
+            limit_rank(&mut plan, &mut predicates);
             push_into(&mut plan, &mut predicates);
             plan
         }
@@ -38,12 +46,34 @@ pub(super) fn push_down(plan: Plan, mut predicates: Vec<Expr>) -> Plan {
     if predicates.is_empty() { plan } else { plan.then(Step::Filter(Expr::all(predicates))) }
 }
 
+fn conjuncts(predicate: Expr) -> Vec<Expr> {
+    predicate.folded().conjuncts().into_iter().flat_map(factored).collect()
+}
+
 /// Takes the predicates that a node's inputs can apply.
 fn push_into(plan: &mut Plan, predicates: &mut Vec<Expr>) {
+    let mut pass = |input: &mut Plan, passes: &dyn Fn(usize) -> bool| {
+        replace_input(input, |input| push_down(input, take(predicates, passes)));
+    };
     match &mut plan.node {
         Node::Aggregate(aggregate) if !aggregate.keys.is_empty() => {
             let below = through(predicates, &aggregate.keys);
             replace_input(&mut aggregate.input, |input| push_down(input, below));
+        }
+        // A whole partition may go before it is ranked, but no part of one.
+        Node::TopK(top) => pass(&mut top.input, &|index| top.partition.contains(&index)),
+        Node::Over(over) => pass(&mut over.input, &|index| over.partition.contains(&index)),
+        Node::First { input, key, .. } => pass(input, &|index| key.contains(&index)),
+        Node::During { input, .. } => pass(input, &|_| true),
+        Node::Let { value, body, .. } => {
+            pass(body, &|_| true);
+            replace_input(value, |value| push_down(value, Vec::new()));
+        }
+        Node::Union { inputs } => {
+            let below = take(predicates, |_| true);
+            for input in inputs {
+                replace_input(input, |input| push_down(input, below.clone()));
+            }
         }
         Node::Join(join) => push_into_join(join, predicates, false),
         Node::StreamJoin(node) => push_into_join(&mut node.join, predicates, false),
@@ -58,7 +88,7 @@ fn push_into(plan: &mut Plan, predicates: &mut Vec<Expr>) {
 
 fn push_into_join(join: &mut Join, predicates: &mut Vec<Expr>, is_lookup: bool) {
     let width = join.left.fields.len();
-    let mut conditions = join.condition.take().map_or(Vec::new(), |all| all.folded().conjuncts());
+    let mut conditions = join.condition.take().map_or(Vec::new(), conjuncts);
     let (mut left, mut right) = (Vec::new(), Vec::new());
     // A side can lose rows to WHERE unless it is padded with NULL, and to ON unless it is kept.
     let (keeps_left, keeps_right) =
@@ -69,16 +99,27 @@ fn push_into_join(join: &mut Join, predicates: &mut Vec<Expr>, is_lookup: bool) 
     ] {
         if to_left {
             left.extend(take(source, |index| index < width));
+            left.extend(
+                source.iter().filter_map(|predicate| implied(predicate, |index| index < width)),
+            );
         }
         if to_right && !is_lookup {
             right.extend(source.extract_if(.., |predicate| {
                 reads_right(predicate, width) && is_movable(predicate)
             }));
+            right.extend(
+                source.iter().filter_map(|predicate| implied(predicate, |index| index >= width)),
+            );
         }
     }
     right.iter_mut().for_each(|predicate| predicate.remap_columns(&mut |index| index - width));
 
     // The equalities of a lookup by key are fixed.
+    if !join.nulls_match && !is_lookup {
+        conditions.retain(|condition| {
+            equality(condition, width).map(|pair| join.on.push(pair)).is_none()
+        });
+    }
     if join.kind == JoinKind::Inner && !join.nulls_match && (!is_lookup || join.on.is_empty()) {
         predicates.retain(|predicate| {
             equality(predicate, width).map(|pair| join.on.push(pair)).is_none()

@@ -2,15 +2,21 @@
 
 mod filters;
 mod fuse;
+mod order;
 mod prune;
+mod winners;
 
 use freshet_expr::{Expr, Op};
 use freshet_plan::{Node, Plan, Step};
 
+pub(crate) use filters::push_down;
+
 pub(crate) fn optimize(plan: Plan) -> Plan {
     let fields = plan.fields.clone();
     let all: Vec<_> = (0..fields.len()).collect();
-    let plan = fuse::fuse(prune::prune(filters::push_down(plan, Vec::new()), &all));
+    let mut plan = push_down(plan, Vec::new());
+    winners::mark_growing(&mut plan, &mut Vec::new());
+    let plan = fuse::fuse(prune::prune(plan, &all));
     Plan { fields, ..plan }
 }
 

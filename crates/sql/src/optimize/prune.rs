@@ -14,6 +14,11 @@ pub(super) fn prune(plan: Plan, wanted: &[usize]) -> Plan {
     {
         return prune(std::mem::replace(body, Plan::empty()), wanted);
     }
+    if let (Node::Over(over), None) = (&mut plan.node, &step)
+        && wanted.iter().all(|&index| index < over.input.fields.len())
+    {
+        return prune(std::mem::replace(&mut over.input, Plan::empty()), wanted);
+    }
     // Which of the original columns the pruned plan has.
     let kept = match step {
         Some(Step::Project(exprs)) => {

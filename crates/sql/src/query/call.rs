@@ -4,7 +4,8 @@ use freshet_data::Type;
 use freshet_expr::{AggregateCall, Expr, Function, Kind};
 
 use super::expr::{Deferred, ExprBinder, Place};
-use super::{Located, invalid, unsupported};
+use super::over::WINDOW_FUNCTIONS;
+use super::{Located, invalid};
 use crate::ast::{self, Call, ExprKind, Ident};
 use crate::{Code, Error, Result, Setting, Span};
 
@@ -20,6 +21,9 @@ pub(super) fn has_aggregate(expr: &ast::Expr) -> bool {
 
 impl ExprBinder<'_> {
     pub fn call(&mut self, call: &Call, span: Span) -> Result<Expr> {
+        if let Some(over) = &call.over {
+            return self.window_call(call, over, span);
+        }
         let function = function(call, span)?;
         match function.kind {
             Kind::Aggregate => self.aggregate(function, call, span),
@@ -38,13 +42,21 @@ impl ExprBinder<'_> {
             let error = Error::new(Code::Grouping, message).at(span);
             return Err(if self.place.name == "WHERE" { error.hint("Use HAVING.") } else { error });
         }
-        let (args, filter) = self.outside_lambdas(
-            Place { name: "another aggregate", ..Place::default() },
-            |this| {
-                let filter = call.filter.as_ref().map(|filter| this.bind(filter)).transpose()?;
-                Ok((this.arguments(function, &call.args)?, filter))
-            },
-        )?;
+        let place = Place { name: "another aggregate", subqueries: true, ..Place::default() };
+        let bound =
+            self.outside_lambdas(place, |this| this.aggregate_call(function, call, span))?;
+        let ty = bound.ty().clone();
+        Ok(self.defer(Deferred::Aggregate(bound), ty))
+    }
+
+    pub fn aggregate_call(
+        &mut self,
+        function: &Function,
+        call: &Call,
+        span: Span,
+    ) -> Result<AggregateCall> {
+        let filter = call.filter.as_ref().map(|filter| self.bind(filter)).transpose()?;
+        let args = self.arguments(function, &call.args)?;
         let mut bound =
             AggregateCall::new(function.name, args, call.distinct, filter, self.binder.semantics)
                 .at(span)?;
@@ -56,8 +68,7 @@ impl ExprBinder<'_> {
         if let Some(limit) = limit.and_then(|limit| usize::try_from(limit).ok()) {
             bound.limit_collected(limit);
         }
-        let ty = bound.ty().clone();
-        Ok(self.defer(Deferred::Aggregate(bound), ty))
+        Ok(bound)
     }
 
     fn table_function(&mut self, function: &Function, call: &Call, span: Span) -> Result<Expr> {
@@ -78,7 +89,7 @@ impl ExprBinder<'_> {
     }
 
     /// An operator evaluates what is deferred, and no lambda's parameters exist there.
-    fn outside_lambdas<T>(
+    pub fn outside_lambdas<T>(
         &mut self,
         place: Place,
         bind: impl FnOnce(&mut Self) -> Result<T>,
@@ -89,7 +100,7 @@ impl ExprBinder<'_> {
         result
     }
 
-    fn arguments(&mut self, function: &Function, written: &[ast::Expr]) -> Result<Vec<Expr>> {
+    pub fn arguments(&mut self, function: &Function, written: &[ast::Expr]) -> Result<Vec<Expr>> {
         let mut args = Vec::with_capacity(written.len());
         for arg in written {
             let unit = match &arg.kind {
@@ -133,9 +144,9 @@ impl ExprBinder<'_> {
 }
 
 /// The function that a call names, if the call has a form that suits it.
-fn function(call: &Call, span: Span) -> Result<&'static Function> {
-    if call.over.is_some() {
-        return Err(unsupported("OVER", span));
+pub(super) fn function(call: &Call, span: Span) -> Result<&'static Function> {
+    if WINDOW_FUNCTIONS.contains(&call.name.name.as_str()) {
+        return Err(invalid(format!("{} needs an OVER clause", call.name), span));
     }
     let function = Function::named(&call.name.name)
         .at(call.name.span)

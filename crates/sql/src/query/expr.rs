@@ -4,9 +4,12 @@ use freshet_data::{Datum, Type};
 use freshet_expr::{AggregateCall, Arithmetic, Comparison, Expr, Semantics, TypeError};
 
 use super::group::PANE_COLUMNS;
+use super::interval::date_arithmetic;
 use super::names::{ROWTIME, WINDOW_BOUNDS};
+use super::over::WindowCall;
 use super::scope::Scope;
-use super::{Binder, Located, invalid, unsupported};
+use super::subquery::Subquery;
+use super::{Binder, Located, build, invalid};
 use crate::ast::{self, BinaryOp, ExprKind, Ident, Literal, UnaryOp};
 use crate::{Result, Setting, Span};
 
@@ -23,6 +26,26 @@ pub(super) enum Deferred {
     Pane(usize),
     /// An item of this array.
     Unnest(Expr),
+    Subquery(Box<Subquery>),
+    Over(Box<WindowCall>),
+    /// An operator has put it in this column.
+    Placed(usize),
+}
+
+impl Deferred {
+    /// What it reads of the row that grouping gives.
+    pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
+        match self {
+            Self::Unnest(array) => vec![array],
+            Self::Subquery(subquery) => {
+                subquery.arguments.iter_mut().chain(&mut subquery.operands).collect()
+            }
+            Self::Over(call) => call.exprs_mut(),
+            Self::Aggregate(_) | Self::WindowBound(_) | Self::Pane(_) | Self::Placed(_) => {
+                Vec::new()
+            }
+        }
+    }
 }
 
 /// What may be deferred at a place in a query.
@@ -34,6 +57,8 @@ pub(super) struct Place {
     pub window_bounds: bool,
     pub panes: bool,
     pub table_functions: bool,
+    pub window_functions: bool,
+    pub subqueries: bool,
 }
 
 pub(super) struct ExprBinder<'a> {
@@ -72,7 +97,7 @@ impl<'a> ExprBinder<'a> {
             ExprKind::InSubquery { .. }
             | ExprKind::Quantified { .. }
             | ExprKind::Exists(_)
-            | ExprKind::Subquery(_) => Err(unsupported("a subquery", span)),
+            | ExprKind::Subquery(_) => self.subquery(expr),
             _ => {
                 let operands = self.operands(&expr.children(), compares(expr))?;
                 self.operator(expr, operands)
@@ -97,7 +122,7 @@ impl<'a> ExprBinder<'a> {
         Expr::column(FIRST_DEFERRED + index, ty)
     }
 
-    /// Where operands are `compared` and one is a time in milliseconds, text is read as a time.
+    /// Where operands are `compared` and one is a time in milliseconds, so are text and other times.
     fn operands(&mut self, written: &[&ast::Expr], compared: bool) -> Result<Vec<Expr>> {
         let mut operands = Vec::with_capacity(written.len());
         for operand in written {
@@ -110,6 +135,12 @@ impl<'a> ExprBinder<'a> {
                     *operand = Expr::literal(time.constant().unwrap_or(Datum::Null), Type::BigInt);
                 }
             }
+            let in_millis = operands.iter().any(|operand| *operand.ty() == Type::BigInt);
+            for operand in operands.iter_mut().filter(|_| in_millis) {
+                if matches!(operand.ty(), Type::Timestamp | Type::Date) {
+                    *operand = build::millis(operand.clone()).expect("it is a time");
+                }
+            }
         }
         Ok(operands)
     }
@@ -118,6 +149,17 @@ impl<'a> ExprBinder<'a> {
         let variable = self.variables.iter().rposition(|(known, _)| *known == name.name);
         if let Some(number) = variable.filter(|_| qualifier.is_none()) {
             return Ok(Expr::variable(number, self.variables[number].1.clone()));
+        }
+        let of_window = self.place.window_bounds && WINDOW_BOUNDS.contains(&name.name.as_str());
+        if !(self.scope.claims(qualifier, name) || of_window && qualifier.is_none()) {
+            if let Some(found) =
+                self.binder.enclosing.and_then(|query| query.resolve(qualifier, name))
+            {
+                return found;
+            }
+            if let Some(clock) = ast::Expr::clock(name).filter(|_| qualifier.is_none()) {
+                return self.bind(&clock);
+            }
         }
         qualifier.map(|source| self.scope.check_source(source)).transpose()?;
         let bound = WINDOW_BOUNDS.iter().position(|bound| *bound == name.name);
@@ -142,6 +184,9 @@ impl<'a> ExprBinder<'a> {
         right: &ast::Expr,
         span: Span,
     ) -> Result<Expr> {
+        if let Some(time) = self.shifted_time(op, left, right, span)? {
+            return Ok(time);
+        }
         let operands = self.operands(&[left, right], comparison(op).is_some())?;
         apply_binary(op, operands, self.binder.semantics).at(span)
     }
@@ -220,7 +265,21 @@ impl<'a> ExprBinder<'a> {
                 return Err(invalid("a list in parentheses is not a value", span)
                     .hint("Use STRUCT(…) or ARRAY[…]."));
             }
-            _ => return Err(unsupported("this kind of expression", span)),
+            ExprKind::Extract { field, .. } => {
+                let args = vec![Expr::string(&field.name.to_lowercase()), next()];
+                (Expr::call("DATE_PART", args, semantics), false)
+            }
+            ExprKind::AtTimeZone { .. } => {
+                let args = vec![next(), Expr::string("UTC"), next()];
+                (Expr::call("CONVERT_TZ", args, semantics), false)
+            }
+            ExprKind::Interval(_) => {
+                return Err(invalid(
+                    "an INTERVAL can only be added to a time, or subtracted from one",
+                    span,
+                ));
+            }
+            _ => unreachable!("`bind` takes the others itself"),
         };
         result.and_then(|result| if negated { result.not(semantics) } else { Ok(result) }).at(span)
     }
@@ -265,10 +324,13 @@ fn apply_binary(
         BinaryOp::Modulo => Arithmetic::Remainder,
         _ => return Expr::concat(left, right, semantics),
     };
-    Expr::arithmetic(arithmetic, left, right, semantics)
+    match date_arithmetic(arithmetic, &left, &right).filter(|_| semantics == Semantics::Standard) {
+        Some(date) => Ok(date),
+        None => Expr::arithmetic(arithmetic, left, right, semantics),
+    }
 }
 
-fn comparison(op: BinaryOp) -> Option<Comparison> {
+pub(super) fn comparison(op: BinaryOp) -> Option<Comparison> {
     Some(match op {
         BinaryOp::Eq => Comparison::Eq,
         BinaryOp::NotEq => Comparison::NotEq,

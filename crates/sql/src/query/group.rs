@@ -111,6 +111,10 @@ impl Binder<'_> {
                 if let Deferred::Aggregate(call) = value { Some(call.clone()) } else { None }
             })
             .collect();
+        for input in calls.iter_mut().flat_map(|call| call.args.iter_mut().chain(&mut call.filter))
+        {
+            self.run_subqueries(&mut rows, deferred, input)?;
+        }
         if rows.is_table() {
             check_retractable(&calls, window.as_ref(), emit, span)?;
         }
@@ -121,12 +125,8 @@ impl Binder<'_> {
                 .rewrite(&mut item.expr, true)
                 .map_err(|index| ungrouped(&rows.scope, index, item.span))?;
         }
-        for value in deferred {
-            if let Deferred::Unnest(array) = value {
-                layout
-                    .rewrite(array, false)
-                    .map_err(|index| ungrouped(&rows.scope, index, span))?;
-            }
+        for expr in deferred.iter_mut().flat_map(Deferred::exprs_mut) {
+            layout.rewrite(expr, false).map_err(|index| ungrouped(&rows.scope, index, span))?;
         }
 
         let mut keys: Vec<_> =
@@ -155,9 +155,10 @@ impl Binder<'_> {
         let row_when_empty = keys.is_empty()
             && window.is_none()
             && emit == Emit::Changes
-            && self.purpose != Purpose::Push;
-        let keep_empty_groups =
-            rows.is_table() && window.is_none() && (self.ksqldb() || keys.is_empty());
+            && (self.purpose != Purpose::Push || self.nested);
+        let keep_empty_groups = rows.is_table()
+            && window.is_none()
+            && (self.ksqldb() && !self.nested || keys.is_empty());
         let aggregate = Aggregate {
             input: rows.plan,
             keys,
@@ -187,7 +188,7 @@ impl<'k> Layout<'k> {
             Deferred::WindowBound(bound) => Some(keys.len() + bound),
             Deferred::Aggregate(_) => call_places.next(),
             Deferred::Pane(column) => Some(first_call + calls + column),
-            Deferred::Unnest(_) => None,
+            _ => None,
         });
         Self {
             keys: keys.iter().map(|part| &part.value).zip(0..).collect(),

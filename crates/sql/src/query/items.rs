@@ -65,11 +65,15 @@ impl ExprBinder<'_> {
         namer: &mut Namer,
     ) -> Result<Item> {
         let expr = self.bind(written)?;
-        let name =
-            alias.map_or_else(|| namer.name(written, self.scope), |alias| alias.name.clone());
+        let name = match (alias, &written.kind) {
+            (Some(alias), _) => alias.name.clone(),
+            (None, ExprKind::Column { name, .. }) if self.binder.nested => name.name.clone(),
+            (None, _) => namer.name(written, self.scope),
+        };
+        let writes_records = self.binder.purpose.writes_records() && !self.binder.nested;
         let span = alias.map_or(written.span, |alias| written.span.to(alias.span));
         let own = matches!(&written.kind, ExprKind::Column { name: own, .. } if own.name == name);
-        if is_reserved(&name) && (self.binder.purpose.writes_records() || alias.is_some() && !own) {
+        if is_reserved(&name) && (writes_records || alias.is_some() && !own) {
             return Err(invalid(format!("the column name {name} is reserved"), span)
                 .hint("Give the column another name with AS."));
         }
@@ -91,18 +95,22 @@ impl ExprBinder<'_> {
         let in_source = |column: &Named| {
             source.is_none_or(|source| column.source.as_ref() == Some(&source.name))
         };
-        let as_ksqldb = self.binder.ksqldb() && purpose != Purpose::Persistent(Target::View);
+        let nested = self.binder.nested;
+        let name =
+            |column: &Named| if nested { column.name.clone() } else { scope.star_name(column) };
+        let as_ksqldb =
+            self.binder.ksqldb() && !nested && purpose != Purpose::Persistent(Target::View);
         let listed = |column: &&Named| match column.class {
+            Class::Merged => true,
             _ if column.source.is_none() => {
                 as_ksqldb && partitioning.is_none() && !self.place.aggregates
             }
             // ksqlDB lets them slip in when it re-keys a join.
             Class::Pseudo => as_ksqldb && scope.is_join() && partitioning.is_some(),
-            Class::WindowBound => scope.is_join() || !purpose.writes_records(),
+            Class::WindowBound => nested || scope.is_join() || !purpose.writes_records(),
             Class::Key | Class::Value | Class::Header => true,
         };
-        let mut columns: Vec<_> =
-            scope.columns().iter().filter(listed).filter(|c| in_source(c)).collect();
+        let mut columns: Vec<_> = scope.visible(source).filter(listed).collect();
         columns.sort_by_key(|column| column.source.is_some());
 
         let mut found = Vec::new();
@@ -110,9 +118,7 @@ impl ExprBinder<'_> {
             // The new key comes first, and each source's old key last among its columns.
             for part in parts {
                 match part.value.as_column().and_then(|index| scope.at(index)) {
-                    Some(column) if in_source(column) => {
-                        found.push((scope.star_name(column), column.expr()))
-                    }
+                    Some(column) if in_source(column) => found.push((name(column), column.expr())),
                     None if source.is_none() => {
                         found.push((namer.or_numbered(part.name.as_deref()), part.value.clone()))
                     }
@@ -126,7 +132,7 @@ impl ExprBinder<'_> {
                 of_source.sort_by_key(|column| column.class == Class::Key);
             }
         }
-        found.extend(columns.into_iter().map(|column| (scope.star_name(column), column.expr())));
+        found.extend(columns.into_iter().map(|column| (name(column), column.expr())));
         Ok(found)
     }
 }

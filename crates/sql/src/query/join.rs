@@ -1,16 +1,19 @@
 //! Joins: what a match needs, and which operator the kinds of the inputs call for.
 
 use freshet_data::{Field, Type};
-use freshet_expr::{Comparison, Expr};
-use freshet_plan::{EventTime, Join, JoinKind, Kind, LookupJoin, Node, Plan, Step, Version};
+use freshet_expr::{Comparison, Expr, common_type};
+use freshet_plan::{Join, JoinKind, Kind, LookupJoin, Node, Plan, Step, Version};
 
 use super::expr::ExprBinder;
+use super::filter::Feeds;
 use super::key::{Equality, JoinFacts, Key, Side};
+use super::lateral::is_lateral;
 use super::names::{Namer, ROWTIME};
 use super::rows::Rows;
 use super::scope::{Class, Named, Scope};
 use super::source::refuse_as_of;
-use super::{Binder, Located, Purpose, Target, invalid, unsupported};
+use super::using::{merge, namesakes};
+use super::{Binder, Located, Purpose, Target, invalid};
 use crate::ast::{self, BinaryOp, ExprKind, JoinConstraint, TableRef};
 use crate::{Code, Error, Result, Span};
 
@@ -33,8 +36,14 @@ impl Binder<'_> {
             return Err(Error::new(Code::LimitExceeded, message).at(written.kind.span));
         }
         refuse_as_of(&written.left)?;
-        let (mut left, mut right) =
-            (self.table_ref(&written.left)?, self.table_ref(&written.right)?);
+        if is_lateral(&written.right) {
+            return self.lateral_join(written);
+        }
+        let (left, right) = (self.table_ref(&written.left)?, self.table_ref(&written.right)?);
+        self.join_rows(written, left, right)
+    }
+
+    fn join_rows(&self, written: &ast::Join, mut left: Rows, mut right: Rows) -> Result<Rows> {
         let span = written.kind.span;
         let kind = match written.kind.value {
             ast::JoinKind::Inner | ast::JoinKind::Cross => JoinKind::Inner,
@@ -42,35 +51,52 @@ impl Binder<'_> {
             ast::JoinKind::Right => JoinKind::Right,
             ast::JoinKind::Full => JoinKind::Full,
         };
-        let method = self.method(written, kind, left.plan.kind(), right.plan.kind())?;
+        let kinds = [left.plan.kind(), right.plan.kind()];
+        let mut method = self.method(written, kind, kinds[0], kinds[1])?;
         let version = self.version(&written.right, method, &left)?;
         if kind == JoinKind::Full && self.purpose == Purpose::Persistent(Target::Table) {
             separate_null_keys(&left, &mut right);
         }
 
         let width = left.width();
+        let namesakes = namesakes(written, &left, &right)?;
         let mut scope = std::mem::take(&mut left.scope);
         scope.join(right.scope, width)?;
         let mut facts = JoinFacts {
             kind,
             left: left.key,
             right: right.key.map(|key| key.shifted(width)),
-            equalities: Vec::new(),
+            equalities: namesakes.iter().map(|(_, equality)| equality.clone()).collect(),
             conditions: Vec::new(),
         };
-        match &written.constraint {
-            JoinConstraint::On(on) => self.read_on(on, &scope, width, method, &mut facts)?,
-            JoinConstraint::None => {}
-            JoinConstraint::Using(_) | JoinConstraint::Natural => {
-                return Err(unsupported("a join by column names", span).hint("Use ON."));
+        let mut filters = Vec::new();
+        if let JoinConstraint::On(on) = &written.constraint {
+            for on in conjuncts(on) {
+                // After an inner join, a condition may as well be a filter, which can do more.
+                if kind == JoinKind::Inner && on.has_subquery() {
+                    filters.push(on);
+                } else {
+                    self.read_on(on, &scope, width, method, &mut facts)?;
+                }
             }
         }
         facts.pair_windows();
 
-        let key = match method {
-            Method::Relational if [left.plan.kind(), right.plan.kind()] == [Kind::Table; 2] => {
-                facts.table_key().at(span)?
+        let mut within = written.within.clone();
+        if method == Method::Relational && kinds == [Kind::Stream; 2] {
+            // Where the result is a table, an unmatched row must show at once.
+            let frees = !self.is_relational() || self.frees_rows() && kind == JoinKind::Inner;
+            let distance = self.distance(&left.plan, &right.plan, &facts.conditions);
+            if let Some(value) = distance.filter(|_| frees) {
+                (method, within) = (Method::Within, Some(ast::Spanned { value, span }));
+            } else if !self.is_relational() {
+                return Err(invalid("a join of two streams needs WITHIN", span).hint(
+                    "Say how far apart rows may be, as in WITHIN 1 HOUR, or keep all rows in a MATERIALIZED VIEW.",
+                ));
             }
+        }
+        let key = match method {
+            Method::Relational if kinds == [Kind::Table; 2] => facts.table_key().at(span)?,
             Method::Relational => None,
             Method::Within | Method::Lookup(_) => facts.stream_key().at(span)?,
         };
@@ -80,7 +106,7 @@ impl Binder<'_> {
         }
         let fields = [&left.plan.fields[..], &right.plan.fields].concat();
         let join = self.assemble(left.plan, right.plan, facts, span)?;
-        let plan = match (method, &written.within) {
+        let plan = match (method, &within) {
             (Method::Lookup(Side::Left), _) => look_up_left(join, version),
             (Method::Lookup(Side::Right), _) => {
                 Plan { node: Node::LookupJoin(Box::new(LookupJoin { join, version })), fields }
@@ -90,7 +116,12 @@ impl Binder<'_> {
             }
             (_, None) => Plan { node: Node::Join(Box::new(join)), fields },
         };
-        Ok(Rows { plan, scope, key })
+        let mut rows = Rows { plan, scope, key };
+        merge(&mut rows, namesakes, kind).at(span)?;
+        for filter in filters {
+            self.written_filter(&mut rows, filter, "ON", Feeds::Result)?;
+        }
+        Ok(rows)
     }
 
     fn method(
@@ -101,15 +132,21 @@ impl Binder<'_> {
         right: Kind,
     ) -> Result<Method> {
         let span = written.kind.span;
+        // In a relational query, a stream looks up only what the catalog names, and only by JOIN.
+        let looks_up = |table: &TableRef| {
+            !self.is_relational()
+                || matches!(table, TableRef::Named { as_of: Some(_), .. })
+                || !self.relational
+                    && written.kind.value != ast::JoinKind::Cross
+                    && self.is_stored(table)
+        };
         match (left, right, &written.within) {
             (Kind::Stream, Kind::Stream, Some(_)) => Ok(Method::Within),
             (_, _, Some(within)) => Err(invalid("WITHIN is only for a join of two streams", within.span)),
-            (Kind::Table, Kind::Table, _) => Ok(Method::Relational),
-            (Kind::Stream, Kind::Table, _) if !kind.keeps_unmatched_right() => Ok(Method::Lookup(Side::Right)),
-            (Kind::Table, Kind::Stream, _) if !kind.keeps_unmatched_left() => Ok(Method::Lookup(Side::Left)),
-            _ if self.purpose.is_relational() => Ok(Method::Relational),
-            (Kind::Stream, Kind::Stream, _) => Err(invalid("a join of two streams needs WITHIN", span)
-                .hint("Say how far apart rows may be, as in WITHIN 1 HOUR, or keep all rows in a MATERIALIZED VIEW.")),
+            _ if left == right => Ok(Method::Relational),
+            (Kind::Stream, Kind::Table, _) if !kind.keeps_unmatched_right() && looks_up(&written.right) => Ok(Method::Lookup(Side::Right)),
+            (Kind::Table, Kind::Stream, _) if !kind.keeps_unmatched_left() && looks_up(&written.left) => Ok(Method::Lookup(Side::Left)),
+            _ if self.is_relational() => Ok(Method::Relational),
             _ => Err(invalid("a join with a stream cannot keep the table's unmatched rows", span)
                 .hint("Use an inner join, one that keeps only the stream's rows, or a MATERIALIZED VIEW.")),
         }
@@ -120,7 +157,10 @@ impl Binder<'_> {
             TableRef::Named { as_of: Some(time), .. } if method == Method::Lookup(Side::Right) => {
                 let column = ExprBinder::new(self, &stream.scope, "AS OF").bind(time)?.as_column();
                 let column = column.and_then(|index| stream.scope.at(index));
-                if column.is_some_and(|column| self.is_event_time(column, &stream.plan)) {
+                if column.is_some_and(|column| {
+                    column.name == ROWTIME && matches!(stream.plan.node, Node::StreamJoin(_))
+                        || self.holds_event_time(&stream.plan, column.index)
+                }) {
                     return Ok(Version::AsOfRowTime);
                 }
                 Err(invalid("AS OF must name the stream's event time", time.span)
@@ -133,22 +173,7 @@ impl Binder<'_> {
         }
     }
 
-    /// Whether a column holds the event time of each row of `stream`, or of the rows that it joins.
-    fn is_event_time(&self, column: &Named, mut stream: &Plan) -> bool {
-        while let Node::LookupJoin(lookup) = &stream.node {
-            stream = &lookup.join.left;
-        }
-        let declared = match &stream.node {
-            Node::Records { relation, .. } => matches!(
-                self.relation(*relation).timing.event_time,
-                EventTime::Column { field, .. } if field == column.index
-            ),
-            _ => false,
-        };
-        declared || column.name == ROWTIME && column.index < stream.fields.len()
-    }
-
-    /// Sorts the conjuncts of `ON` into equalities between the sides and other conditions.
+    /// Takes a conjunct of `ON` as an equality between the sides, or else as a condition.
     fn read_on(
         &self,
         on: &ast::Expr,
@@ -157,11 +182,6 @@ impl Binder<'_> {
         method: Method,
         facts: &mut JoinFacts,
     ) -> Result<()> {
-        if let ExprKind::And(conjuncts) = &on.kind {
-            return conjuncts
-                .iter()
-                .try_for_each(|on| self.read_on(on, scope, width, method, facts));
-        }
         let mut binder = ExprBinder::new(self, scope, "ON");
         let condition = binder.bind(on)?.predicate("ON", self.semantics).at(on.span)?;
         if !condition.is_deterministic()
@@ -177,6 +197,7 @@ impl Binder<'_> {
             && condition.is_deterministic()
         {
             let (left, right) = (binder.bind(left)?, binder.bind(right)?);
+            let comparable = common_type(left.ty(), right.ty()).is_some();
             let equality = match (side(&left, width), side(&right, width)) {
                 (Some(Side::Left), Some(Side::Right)) => Some(Equality { left, right }),
                 (Some(Side::Right), Some(Side::Left)) => {
@@ -184,7 +205,7 @@ impl Binder<'_> {
                 }
                 _ => None,
             };
-            if let Some(equality) = equality {
+            if let Some(equality) = equality.filter(|_| comparable) {
                 facts.equalities.push(equality);
                 return Ok(());
             }
@@ -247,6 +268,13 @@ impl Binder<'_> {
             }
         }
         rows.key = Some(key);
+    }
+}
+
+fn conjuncts(on: &ast::Expr) -> Vec<&ast::Expr> {
+    match &on.kind {
+        ExprKind::And(parts) => parts.iter().flat_map(conjuncts).collect(),
+        _ => vec![on],
     }
 }
 

@@ -4,30 +4,48 @@
 //! by `freshet_expr`. Each clause takes [`rows::Rows`] and gives `Rows`, with every column of every
 //! source in them; the optimizer then drops what nothing reads.
 
+mod build;
 mod call;
+mod decorrelate;
 mod expr;
+mod filter;
 mod group;
+mod interval;
 mod items;
 mod join;
 mod key;
+mod lateral;
 mod names;
+mod nested;
 mod output;
+mod over;
 mod rows;
 mod scope;
 mod select;
+mod sets;
+mod shared;
 mod source;
+mod subquery;
+mod table_window;
 #[cfg(test)]
 mod tests;
+mod time_bounds;
+mod using;
 mod window;
+mod with;
 
 use std::hash::{BuildHasher, RandomState};
+use std::rc::Rc;
 
 use freshet_data::{Type, Value};
 use freshet_expr::{Context, Semantics, TypeError};
-use freshet_plan::{Plan, RelationId, Role, Select, WindowedKey};
+use freshet_plan::{LocalId, Plan, RelationId, Role, Select, WindowedKey};
 
+use self::decorrelate::Enclosing;
 use self::expr::ExprBinder;
 use self::scope::Scope;
+use self::shared::Shared;
+use self::with::CommonTables;
 use crate::{Catalog, Code, Error, Result, Settings, Span, ast};
 
 /// What a persistent query writes to.
@@ -108,25 +126,51 @@ impl Purpose {
     fn writes_records(self) -> bool {
         matches!(self, Self::Persistent(Target::Stream | Target::Table))
     }
-
-    /// Whether a stream may stand for the table of all its rows.
-    fn is_relational(self) -> bool {
-        matches!(self, Self::Pull | Self::Persistent(Target::View))
-    }
 }
 
+#[derive(Clone)]
 struct Binder<'a> {
     catalog: &'a Catalog,
     settings: &'a Settings,
     purpose: Purpose,
     semantics: Semantics,
+    /// The query is the input of another.
+    nested: bool,
+    /// It lies in a subquery or a recursion, where a stream is the table of all its rows.
+    relational: bool,
+    common: Option<&'a CommonTables<'a>>,
+    enclosing: Option<&'a Enclosing<'a>>,
+    /// The recursions whose step this is part of.
+    recursions: Vec<LocalId>,
+    shared: Rc<Shared>,
 }
 
 impl<'a> Binder<'a> {
     fn new(purpose: Purpose, catalog: &'a Catalog, settings: &'a Settings) -> Self {
         let semantics =
             if settings.ksqldb_semantics() { Semantics::Ksqldb } else { Semantics::Standard };
-        Self { catalog, settings, purpose, semantics }
+        Self {
+            catalog,
+            settings,
+            purpose,
+            semantics,
+            nested: false,
+            relational: false,
+            common: None,
+            enclosing: None,
+            recursions: Vec::new(),
+            shared: Rc::default(),
+        }
+    }
+
+    /// Whether a stream may stand for the table of all its rows.
+    fn is_relational(&self) -> bool {
+        self.relational
+            || match self.purpose {
+                Purpose::Pull | Purpose::Persistent(Target::View) => true,
+                Purpose::Push => !self.ksqldb(),
+                Purpose::Persistent(_) => false,
+            }
     }
 
     fn ksqldb(&self) -> bool {

@@ -4,12 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use freshet_data::Type;
 use freshet_expr::Expr;
-use freshet_plan::{Plan, Role, Select, SortKey, Step};
+use freshet_plan::{Plan, Role, Select, Step};
 
 use super::group::has_panes;
 use super::items::Item;
 use super::key::{Key, Part};
 use super::names::WINDOW_BOUNDS;
+use super::nested::sort_key;
 use super::rows::Rows;
 use super::select::Selected;
 use super::{Binder, BoundSelect, Persistent, Purpose, Target, invalid};
@@ -31,17 +32,17 @@ impl Binder<'_> {
                 items.len() - 1
             })
         };
-        let order_by = sort_keys.into_iter().zip(&query.order_by).map(|(key, written)| SortKey {
-            column: place(std::slice::from_ref(&key.expr), key.expr.clone()),
-            descending: written.descending,
-            // NULL is greater than any value.
-            nulls_first: written.nulls_first.unwrap_or(written.descending),
+        let order_by = sort_keys.into_iter().zip(&query.order_by).map(|(key, written)| {
+            sort_key(place(std::slice::from_ref(&key.expr), key.expr.clone()), written)
         });
         let order_by = order_by.collect();
         let key = parts
             .map(|parts| parts.into_iter().map(|part| place(&part.equal, part.value)).collect());
 
-        let plan = self.project(rows, items, query.span)?;
+        let plan = self.finish(self.project(rows, items, query.span)?);
+        let for_client = |bound: &Option<ast::Spanned<u64>>| {
+            bound.as_ref().filter(|_| !self.limits_in_plan(query)).map(|bound| bound.value)
+        };
         let select = Select {
             fields: plan.fields[..shown].to_vec(),
             plan,
@@ -49,21 +50,24 @@ impl Binder<'_> {
             push: !pull,
             start: self.settings.start(),
             order_by,
-            offset: query.offset.as_ref().map_or(0, |offset| offset.value),
-            limit: query.limit.as_ref().map(|limit| limit.value),
+            offset: for_client(&query.offset).unwrap_or(0),
+            limit: for_client(&query.limit),
         };
         Ok(BoundSelect { select, key_marks })
     }
 
     pub(super) fn for_target(&self, query: &ast::Query, target: Target) -> Result<Persistent> {
         let span = query.span;
-        if let Some(bound) = query.limit.as_ref().or(query.offset.as_ref()) {
-            return Err(invalid("a persistent query has no LIMIT or OFFSET", bound.span));
+        if let Some(bound) = query.limit.as_ref().or(query.offset.as_ref())
+            && !self.limits_in_plan(query)
+        {
+            return Err(invalid(
+                "a persistent query has no LIMIT or OFFSET without ORDER BY",
+                bound.span,
+            ));
         }
         let mut selected = self.query(query)?;
-        if selected.rows.plan.relations().is_empty() {
-            return Err(invalid("a persistent query needs a FROM clause", span));
-        }
+
         if target == Target::Table {
             check_table(&selected.rows, query)?;
         }
@@ -78,8 +82,12 @@ impl Binder<'_> {
         let Selected { rows, items, .. } = selected;
         check_columns(&items)?;
         let keeps_key = !rows.is_table() && rows.key.as_ref().is_some_and(|key| key.original);
-        let sources = rows.plan.relations();
-        Ok(Persistent { plan: self.project(rows, items, span)?, roles, window, keeps_key, sources })
+        let plan = self.project(rows, items, span)?;
+        let sources = plan.relations();
+        if sources.is_empty() && target != Target::View {
+            return Err(invalid("a persistent query needs a FROM clause", span));
+        }
+        Ok(Persistent { plan: self.finish(plan), roles, window, keeps_key, sources })
     }
 
     fn project(&self, mut rows: Rows, items: Vec<Item>, span: Span) -> Result<Plan> {
@@ -93,7 +101,7 @@ impl Binder<'_> {
         self.pin(&mut rows, &mut exprs, span)?;
         let mut plan = rows.plan.then(Step::Project(exprs));
         plan.fields.iter_mut().zip(names).for_each(|(field, name)| field.name = name);
-        Ok(self.finish(plan))
+        Ok(self.shared.close(plan))
     }
 }
 

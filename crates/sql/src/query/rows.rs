@@ -1,11 +1,12 @@
 //! A plan under construction, with the names and the key of its rows.
 
 use freshet_expr::Expr;
-use freshet_plan::{Kind, Node, Plan, Step};
+use freshet_plan::{FirstBy, Kind, Node, Plan, Ranking, Step};
 
 use super::key::Key;
 use super::scope::Scope;
 use super::{Binder, Purpose, invalid};
+use crate::optimize::push_down;
 use crate::{Result, Span};
 
 /// Methods only ever append columns, so expressions that were bound earlier stay valid.
@@ -30,7 +31,12 @@ impl Rows {
     }
 
     pub fn rebuild(&mut self, build: impl FnOnce(Plan) -> Plan) {
+        let was_stream = !self.is_table();
         self.plan = build(std::mem::replace(&mut self.plan, Plan::empty()));
+        if was_stream && self.is_table() {
+            // A stream's key is not unique.
+            self.key = None;
+        }
     }
 
     /// Turns each expression into a column of the row, and gives their places.
@@ -77,6 +83,34 @@ impl Binder<'_> {
         })?;
         rows.wrap(|input| Node::Changes { input, key });
         Ok(())
+    }
+
+    /// Where the rows are the earliest of each key of a stream, makes them a stream again.
+    pub(super) fn first_rows(&self, rows: &mut Rows) -> bool {
+        rows.rebuild(|plan| push_down(plan, Vec::new()));
+        let plan = match &mut rows.plan {
+            Plan { node: Node::Map { input, .. }, .. } => &mut **input,
+            plan => plan,
+        };
+        let Node::TopK(top) = &mut plan.node else { return false };
+        let by = match top.order[..] {
+            [] => FirstBy::Position,
+            [key] if !key.descending && self.holds_event_time(&top.input, key.column) => {
+                FirstBy::Time
+            }
+            _ => return false,
+        };
+        if (top.ranking, top.offset, top.limit) != (Ranking::RowNumber, 0, 1)
+            || top.input.kind() != Kind::Stream
+        {
+            return false;
+        }
+        let mut row = top.input.columns();
+        row.extend(top.shows_rank.then(|| Expr::bigint(1)));
+        let (input, key) = (Box::new(top.input.clone()), top.partition.clone());
+        let first = Plan { fields: input.fields.clone(), node: Node::First { input, key, by } };
+        *plan = first.then(Step::Project(row));
+        true
     }
 
     /// A table retracts a row by computing it again, so values that depend on the clock or on

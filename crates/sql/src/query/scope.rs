@@ -1,17 +1,19 @@
 //! The names that a query's expressions can see.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use freshet_data::Type;
 use freshet_expr::Expr;
 
 use super::names::WINDOW_BOUNDS;
-use crate::ast::Ident;
+use crate::ast::{Alias, Ident};
 use crate::{Code, Error, Result};
 
 /// What a column is to its source. `*` lists them in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Class {
+    /// Stands for a column of each side of a join by names.
+    Merged,
     Key,
     WindowBound,
     Value,
@@ -43,6 +45,8 @@ pub(super) struct Scope {
     /// Source by source, each in the order of `*`.
     columns: Vec<Named>,
     by_name: HashMap<String, Vec<usize>>,
+    /// The places of the columns that a merged one stands for. Only a qualified name finds them.
+    shadowed: HashSet<usize>,
 }
 
 impl Scope {
@@ -57,17 +61,58 @@ impl Scope {
 
     /// Adds the names of a row that follows this one's `width` columns.
     pub fn join(&mut self, right: Self, width: usize) -> Result<()> {
-        if let Some(twice) = right.sources.iter().find(|source| self.sources.contains(source)) {
+        let mut named = right.sources.iter().filter(|source| !source.name.is_empty());
+        if let Some(twice) = named.find(|source| self.sources.contains(source)) {
             let message = format!("\"{twice}\" names two sources of this query");
             return Err(Error::new(Code::AlreadyExists, message)
                 .at(twice.span)
                 .hint("Give each an alias of its own."));
         }
         self.sources.extend(right.sources);
+        self.shadowed.extend(right.shadowed.iter().map(|place| place + self.columns.len()));
         for column in right.columns {
             self.add(Named { index: column.index + width, ..column });
         }
         Ok(())
+    }
+
+    /// Makes `column` the only one that its bare name finds.
+    pub fn merge(&mut self, column: Named) {
+        self.shadowed.extend(self.by_name.get(&column.name).into_iter().flatten());
+        self.add(column);
+    }
+
+    /// The same columns as those of one source.
+    pub fn renamed(self, alias: &Alias) -> Result<Self> {
+        let mut names = alias.columns.iter();
+        let mut scope = Self::of_source(alias.name.clone());
+        for column in self.columns {
+            let name = (column.class != Class::Pseudo).then(|| names.next()).flatten();
+            let name = name.map_or(column.name, |name| name.name.clone());
+            scope.add(Named { source: Some(alias.name.name.clone()), name, ..column });
+        }
+        match names.next() {
+            Some(extra) => Err(super::invalid("there are more names than columns", extra.span)),
+            None => Ok(scope),
+        }
+    }
+
+    /// The columns of one source, or else those that a bare name can find.
+    pub fn visible(&self, source: Option<&Ident>) -> impl Iterator<Item = &Named> + Clone {
+        let places = (0..self.columns.len()).filter(move |&place| self.shows(place, source));
+        places.map(|place| &self.columns[place])
+    }
+
+    fn shows(&self, place: usize, source: Option<&Ident>) -> bool {
+        match source {
+            Some(source) => self.columns[place].source.as_ref() == Some(&source.name),
+            None => !self.shadowed.contains(&place),
+        }
+    }
+
+    /// Whether a name is to be looked up here, and not in an enclosing query.
+    pub fn claims(&self, qualifier: Option<&Ident>, name: &Ident) -> bool {
+        qualifier.map_or(self.has(&name.name), |source| self.sources.contains(source))
     }
 
     pub fn columns(&self) -> &[Named] {
@@ -108,12 +153,11 @@ impl Scope {
 
     pub fn resolve(&self, qualifier: Option<&Ident>, name: &Ident) -> Result<&Named> {
         qualifier.map(|source| self.check_source(source)).transpose()?;
-        let visible = |column: &&Named| {
-            qualifier.is_none_or(|source| column.source.as_ref() == Some(&source.name))
-        };
+
         let span = qualifier.map_or(name.span, |source| source.span.to(name.span));
         let places = self.by_name.get(&name.name).into_iter().flatten();
-        let found: Vec<_> = places.map(|&place| &self.columns[place]).filter(visible).collect();
+        let places = places.filter(|&&place| self.shows(place, qualifier));
+        let found: Vec<_> = places.map(|&place| &self.columns[place]).collect();
         match found[..] {
             [column] => Ok(column),
             [] => {
@@ -121,7 +165,7 @@ impl Scope {
                     qualifier.map_or(name.name.clone(), |source| format!("{source}.{name}"));
                 let message = format!("column \"{written}\" does not exist");
                 let error = Error::new(Code::UndefinedColumn, message).at(span);
-                let known = self.columns.iter().filter(visible).map(|column| &column.name);
+                let known = self.visible(qualifier).map(|column| &column.name);
                 Err(match known.clone().find(|known| known.eq_ignore_ascii_case(&name.name)) {
                     Some(known) => error.hint(format!(
                         "Did you mean `{known}`? A name is upper-cased unless it is quoted."
@@ -154,7 +198,9 @@ impl Scope {
     /// The name of a column that `*` selects.
     pub fn star_name(&self, column: &Named) -> String {
         match &column.source {
-            Some(source) if self.is_join() => format!("{source}_{}", column.name),
+            Some(source) if self.is_join() && !source.is_empty() => {
+                format!("{source}_{}", column.name)
+            }
             _ => column.name.clone(),
         }
     }

@@ -6,14 +6,17 @@ use freshet_plan::{Emit, Step};
 
 use super::call::has_aggregate;
 use super::expr::{Deferred, ExprBinder, FIRST_DEFERRED, Place};
+use super::filter::{Clause, Feeds};
 use super::group::{Grouping, has_panes};
 use super::items::Item;
 use super::key::{Key, Part};
 use super::names::{Namer, field_name};
+use super::nested::Derived;
 use super::rows::Rows;
+use super::table_window::PendingWindow;
 use super::window::check_emit;
-use super::{Binder, Located, Purpose, Target, invalid, unsupported};
-use crate::ast::{self, ExprKind, Literal, QueryBody, SelectItem};
+use super::{Binder, Purpose, Target, invalid};
+use crate::ast::{self, ExprKind, Literal, QueryBody, SelectItem, Spanned, TableRef};
 use crate::{Code, Error, Result, Span};
 
 /// A query up to its last projection, which depends on what the result is for.
@@ -25,49 +28,127 @@ pub(super) struct Selected {
     pub namer: Namer,
 }
 
+impl Selected {
+    fn all(derived: Derived, span: Span) -> Result<Self> {
+        let columns = derived.fields().iter().zip(derived.plan.columns());
+        let items = columns.map(|(field, expr)| Item {
+            name: field.name.clone(),
+            expr,
+            span,
+            renamed: false,
+        });
+        let (items, rows) = (items.collect(), derived.into_rows(None, span)?);
+        Ok(Self { namer: Namer::new(&rows.scope), rows, items, sort_keys: Vec::new() })
+    }
+}
+
+/// The clauses of a query that follow its body.
+#[derive(Clone, Copy)]
+pub(super) struct Tail<'q> {
+    pub order_by: &'q [ast::OrderItem],
+    pub emit: Option<&'q Spanned<Emit>>,
+    pub span: Span,
+}
+
 impl Binder<'_> {
     pub(super) fn query(&self, query: &ast::Query) -> Result<Selected> {
-        if query.with.is_some() {
-            return Err(unsupported("WITH", query.span));
-        }
-        if let Some(item) = query.order_by.first().filter(|_| self.purpose != Purpose::Pull) {
-            return Err(invalid("a query that keeps running has no ORDER BY", item.expr.span)
-                .hint("Sort its result with a SELECT that has no EMIT clause."));
-        }
-        match &query.body {
-            QueryBody::Select(select) if select.distinct => {
-                Err(unsupported("DISTINCT", query.span))
-            }
-            QueryBody::Select(select) => self.select(select, query),
-            QueryBody::Values(_) => Err(unsupported("VALUES as a query", query.span)),
-            QueryBody::Nested(nested) => Err(unsupported("a query in parentheses", nested.span)),
-            QueryBody::SetOperation { op, .. } => Err(unsupported("a set operation", op.span)),
+        match &query.with {
+            Some(with) => self.with(with, query),
+            None => self.ordered(query),
         }
     }
 
-    fn select(&self, select: &ast::Select, query: &ast::Query) -> Result<Selected> {
-        let (span, grouped) = (query.span, is_grouped(select, query));
-        let emit = query.emit.as_ref().map_or(Emit::Changes, |emit| emit.value);
-        let mut rows = self.input(select.from.as_ref())?;
+    /// A query without its `WITH` clause.
+    pub(super) fn ordered(&self, query: &ast::Query) -> Result<Selected> {
+        let (span, emit) = (query.span, query.emit.as_ref());
+        let is_bounded = query.limit.is_some() || query.offset.is_some();
+        let is_view = self.purpose == Purpose::Persistent(Target::View);
+        if let Some(item) = query.order_by.first()
+            && !(is_bounded || self.nested || is_view || self.purpose == Purpose::Pull)
+        {
+            return Err(invalid("a query that keeps running has no ORDER BY", item.expr.span)
+                .hint("Add LIMIT to keep the first rows, or sort its result with a SELECT that has no EMIT clause."));
+        }
+        let tail = Tail { order_by: &query.order_by, emit, span };
+        let mut selected = match &query.body {
+            QueryBody::Select(select) => self.select(select, tail)?,
+            body => {
+                emit.map(|emit| check_emit(emit, false, false)).transpose()?;
+                let mut selected = Selected::all(self.operand(body, span)?, span)?;
+                let mut binder = ExprBinder::new(self, &selected.rows.scope, "ORDER BY");
+                for key in &query.order_by {
+                    selected.sort_keys.push(sort_key(&mut binder, &key.expr, &selected.items)?);
+                }
+                selected
+            }
+        };
+        if self.limits_in_plan(query) {
+            self.keep_first(&mut selected, query)?;
+        }
+        if self.makes_stream() && selected.rows.is_table() {
+            self.changes(&mut selected.rows, span)?;
+        }
+        Ok(selected)
+    }
+
+    /// Whether `ORDER BY`, `LIMIT` and `OFFSET` are the work of an operator, and not of a client.
+    pub(super) fn limits_in_plan(&self, query: &ast::Query) -> bool {
+        self.nested
+            || self.purpose == Purpose::Persistent(Target::View)
+            || self.purpose != Purpose::Pull && !query.order_by.is_empty()
+    }
+
+    fn makes_stream(&self) -> bool {
+        !self.nested && self.purpose == Purpose::Persistent(Target::Stream)
+    }
+
+    pub(super) fn select(&self, select: &ast::Select, tail: Tail) -> Result<Selected> {
+        let (span, grouped) = (tail.span, is_grouped(select, tail));
+        self.shared.spend(1, span)?;
+        let emit = tail.emit.map_or(Emit::Changes, |emit| emit.value);
+        let (mut rows, pending) = match &select.from {
+            Some(TableRef::Windowed(table)) => self.windowed_table(table, Some((select, emit)))?,
+            from => (self.input(from.as_ref())?, None),
+        };
         if let Some(window) = select.window.as_ref().filter(|_| !grouped) {
             return Err(invalid("WINDOW needs GROUP BY or an aggregate", window.span));
         }
-        query
-            .emit
-            .iter()
-            .try_for_each(|emit| check_emit(emit, grouped, select.window.is_some()))?;
+        let windowed = select.window.is_some() || pending.is_some();
+        tail.emit.map(|emit| check_emit(emit, grouped, windowed)).transpose()?;
 
-        let makes_stream = self.purpose == Purpose::Persistent(Target::Stream);
-        if makes_stream && !grouped && rows.is_table() {
+        let feeds = match (windowed, grouped) {
+            (true, _) => Feeds::Windows,
+            (_, true) => Feeds::Groups,
+            _ => Feeds::Result,
+        };
+        let becomes_stream = self.makes_stream() && !grouped && rows.is_table();
+        let stored = select.from.as_ref().is_none_or(|from| self.is_stored(from));
+        if becomes_stream && stored {
             self.changes(&mut rows, span)?;
         }
         if let Some(window) = &select.window {
             self.prepare_for_window(&mut rows, window.span)?;
         }
         if let Some(filter) = &select.filter {
-            let predicate = ExprBinder::new(self, &rows.scope, "WHERE").bind(filter)?;
-            self.filter(&mut rows, predicate, "WHERE", filter.span)?;
+            self.written_filter(&mut rows, filter, "WHERE", feeds)?;
         }
+        if becomes_stream && rows.is_table() && !self.first_rows(&mut rows) {
+            self.changes(&mut rows, span)?;
+        }
+        let selected = self.select_list(rows, select, tail, pending)?;
+        if select.distinct { self.without_duplicates(selected, span) } else { Ok(selected) }
+    }
+
+    /// The clauses that follow `WHERE`.
+    fn select_list(
+        &self,
+        mut rows: Rows,
+        select: &ast::Select,
+        tail: Tail,
+        pending: Option<PendingWindow>,
+    ) -> Result<Selected> {
+        let (span, grouped) = (tail.span, is_grouped(select, tail));
+        let emit = tail.emit.map_or(Emit::Changes, |emit| emit.value);
         let partitioning = self.partition(&mut rows, &select.partition_by, grouped)?;
 
         let mut namer = Namer::new(&rows.scope);
@@ -77,15 +158,17 @@ impl Binder<'_> {
             aggregates: grouped,
             window_bounds: select.window.is_some(),
             panes: has_panes(emit),
-            table_functions: false,
+            subqueries: true,
+            ..Place::default()
         };
-        binder.place = Place { name: "SELECT", table_functions: true, ..place };
+        binder.place =
+            Place { name: "SELECT", table_functions: true, window_functions: true, ..place };
         let mut items = binder.items(&select.items, partitioning.as_deref(), &mut namer)?;
         binder.place = place;
         let having = select.having.as_ref().map(|having| unnamed(binder.bind(having), having));
         let mut having = having.transpose()?;
-        binder.place.name = "ORDER BY";
-        let sort_keys = query.order_by.iter().map(|key| sort_key(&mut binder, &key.expr, &items));
+        binder.place = Place { name: "ORDER BY", window_functions: true, ..place };
+        let sort_keys = tail.order_by.iter().map(|key| sort_key(&mut binder, &key.expr, &items));
         let mut sort_keys = sort_keys.collect::<Result<Vec<_>>>()?;
         let mut deferred = binder.deferred;
 
@@ -94,22 +177,37 @@ impl Binder<'_> {
             let grouping = Grouping { keys, window: select.window.as_ref(), emit, span };
             let above = items.iter_mut().chain(&mut having).chain(&mut sort_keys);
             rows = self.group(rows, grouping, &mut deferred, above.collect())?;
-            if let Some(having) = having {
-                self.filter(&mut rows, having.expr, "HAVING", having.span)?;
+            if let Some(window) = pending {
+                rows.rebuild(|plan| window.apply(plan));
             }
-            if makes_stream && rows.is_table() {
-                self.changes(&mut rows, span)?;
+            if let Some(Item { expr, span, .. }) = having {
+                let clause = Clause { name: "HAVING", span, feeds: Feeds::Result };
+                self.filter(&mut rows, expr, &mut deferred, clause)?;
             }
+        }
+        self.run_window_calls(&mut rows, &mut deferred, span)?;
+        for item in items.iter_mut().chain(&mut sort_keys) {
+            self.run_subqueries(&mut rows, &mut deferred, &mut item.expr)?;
+        }
+        if self.makes_stream() && rows.is_table() && tail.order_by.is_empty() {
+            self.changes(&mut rows, span)?;
         }
         self.unnest(&mut rows, deferred, items.iter_mut().chain(&mut sort_keys), span)?;
         Ok(Selected { rows, items, sort_keys, namer })
     }
 
-    fn filter(&self, rows: &mut Rows, condition: Expr, clause: &str, span: Span) -> Result<()> {
-        let mut predicate = condition.folded().predicate(clause, self.semantics).at(span)?;
-        self.pin(rows, [&mut predicate], span)?;
-        rows.then(Step::Filter(predicate));
-        Ok(())
+    fn without_duplicates(&self, selected: Selected, span: Span) -> Result<Selected> {
+        let place = |key: &Item| {
+            selected.items.iter().position(|item| item.expr == key.expr).ok_or_else(|| {
+                invalid("with DISTINCT, ORDER BY can use only what is selected", key.span)
+            })
+        };
+        let places = selected.sort_keys.iter().map(place).collect::<Result<Vec<_>>>()?;
+        let mut distinct =
+            Selected::all(self.distinct(self.derive(selected, span)?.visible()), span)?;
+        distinct.sort_keys =
+            places.into_iter().map(|place| distinct.items[place].clone()).collect();
+        Ok(distinct)
     }
 
     /// Gives the rows the key that `PARTITION BY` asks for, and returns its parts.
@@ -160,14 +258,15 @@ impl Binder<'_> {
     fn unnest<'i>(
         &self,
         rows: &mut Rows,
-        deferred: Vec<Deferred>,
+        mut deferred: Vec<Deferred>,
         items: impl Iterator<Item = &'i mut Item>,
         span: Span,
     ) -> Result<()> {
         let (mut arrays, mut offsets) = (Vec::new(), Vec::new());
-        for value in deferred {
+        for index in 0..deferred.len() {
             offsets.push(arrays.len());
-            if let Deferred::Unnest(array) = value {
+            if let Deferred::Unnest(mut array) = deferred[index].clone() {
+                self.run_subqueries(rows, &mut deferred, &mut array)?;
                 arrays.push(array.contained(self.semantics));
             }
         }
@@ -188,14 +287,14 @@ impl Binder<'_> {
     }
 }
 
-fn is_grouped(select: &ast::Select, query: &ast::Query) -> bool {
+fn is_grouped(select: &ast::Select, tail: Tail) -> bool {
     let items = select.items.iter().filter_map(|item| match item {
         SelectItem::Expr { expr, .. } | SelectItem::StructWildcard(expr) => Some(expr),
         SelectItem::Wildcard(_) => None,
     });
     !select.group_by.is_empty()
         || select.having.is_some()
-        || items.chain(query.order_by.iter().map(|key| &key.expr)).any(has_aggregate)
+        || items.chain(tail.order_by.iter().map(|key| &key.expr)).any(has_aggregate)
 }
 
 fn unnamed(expr: Result<Expr>, written: &ast::Expr) -> Result<Item> {

@@ -8,18 +8,17 @@ use super::key::{Bounds, Key, Part};
 use super::names::{ROWOFFSET, ROWPARTITION, ROWTIME};
 use super::rows::Rows;
 use super::scope::{Class, Named, Scope};
-use super::{Binder, Purpose, invalid, unsupported};
+use super::{Binder, Purpose, build, invalid, unsupported};
 use crate::Result;
-use crate::ast::{Ident, TableRef};
+use crate::ast::{Alias, Ident, TableRef};
 use crate::optimize::optimize;
 
 impl<'a> Binder<'a> {
     /// Without `FROM`, a query reads one row of no columns.
     pub(super) fn input(&self, from: Option<&TableRef>) -> Result<Rows> {
         let Some(from) = from else {
-            let plan = Plan { node: Node::Values { rows: vec![Vec::new()] }, fields: Vec::new() };
             return Ok(Rows {
-                plan,
+                plan: build::one_row(),
                 scope: Scope::default(),
                 key: Some(Key::new(Vec::new(), None)),
             });
@@ -37,19 +36,33 @@ impl<'a> Binder<'a> {
             TableRef::Named { schema: Some(schema), .. } => {
                 Err(unsupported("a schema's name", schema.span))
             }
-            TableRef::Named { name, alias: None, .. } => {
-                Ok(self.scan(self.catalog.relation(name)?, name))
+            TableRef::Named { name, alias, .. } => {
+                let own = Alias { name: name.clone(), columns: Vec::new() };
+                let alias = alias.as_ref().unwrap_or(&own);
+                if let Some(table) = self.common_table(name)? {
+                    return table.into_rows(Some(alias), name.span);
+                }
+                let rows = self.scan(self.catalog.relation(name)?, &alias.name);
+                Ok(Rows { scope: rows.scope.renamed(alias)?, ..rows })
             }
-            TableRef::Named { name, alias: Some(alias), .. } => match alias.columns.first() {
-                Some(column) => Err(unsupported("renaming a source's columns", column.span)),
-                None => Ok(self.scan(self.catalog.relation(name)?, &alias.name)),
-            },
             TableRef::Join(join) => self.join(join),
-            TableRef::Subquery { query, .. } => Err(unsupported("a subquery", query.span)),
-            TableRef::Function { name, .. } => {
-                Err(unsupported("a table function in FROM", name.span))
+            TableRef::Subquery { query, alias, .. } => {
+                self.derived(query)?.into_rows(alias.as_ref(), query.span)
             }
-            TableRef::Windowed(table) => Err(unsupported("a window in FROM", table.function.span)),
+            TableRef::Function { .. } => {
+                let mut rows = self.input(None)?;
+                self.expand(&mut rows, item, false).map(|()| rows)
+            }
+            TableRef::Windowed(table) => Ok(self.windowed_table(table, None)?.0),
+        }
+    }
+
+    /// Whether an item only names and joins relations of the catalog.
+    pub(super) fn is_stored(&self, item: &TableRef) -> bool {
+        match item {
+            TableRef::Named { name, .. } => !self.is_common_table(name),
+            TableRef::Join(join) => self.is_stored(&join.left) && self.is_stored(&join.right),
+            _ => false,
         }
     }
 
