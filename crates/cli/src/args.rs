@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 use crate::output::Format;
+use crate::server::{ServerArgs, UserArgs};
 
 const EXAMPLES: &str = "\
 Examples:
   freshet run orders.sql                           Run a script and print its results
   freshet run orders.sql --kafka localhost:9092    The same, with the topics in Kafka
+  freshet server                                   Serve queries on localhost:8088 and :5488
   freshet test -s orders.sql -i in.json            Try a script on a few records
 
 Exit status:
@@ -47,6 +49,10 @@ pub enum Command {
     /// Run a script of SQL statements
     #[command(after_help = RUN_EXAMPLES)]
     Run(RunArgs),
+    /// Keep queries running, and serve ksqlDB's REST API and the Postgres protocol
+    Server(Box<ServerArgs>),
+    /// Add, remove or list the users that a server admits
+    User(UserArgs),
     /// Run a script on given records, and print or check what comes out
     #[command(after_help = TEST_EXAMPLES)]
     Test(TestArgs),
@@ -96,7 +102,7 @@ pub struct EngineArgs {
     /// Keep topics in Kafka, instead of the embedded log
     #[arg(long, value_name = "HOST:PORT")]
     pub kafka: Option<String>,
-    /// Where data is kept [default: a temporary directory]
+    /// Where data is kept [default: ./freshet-data for a server, else a temporary directory]
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
     /// Tells this deployment from others that use the same Kafka

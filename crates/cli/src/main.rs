@@ -6,6 +6,7 @@ mod failure;
 mod output;
 mod run;
 mod script;
+mod server;
 mod terminal;
 mod test;
 
@@ -25,6 +26,8 @@ fn main() -> ExitCode {
     hide_network_panics();
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(args),
+        Command::Server(args) => server::server(*args),
+        Command::User(args) => server::user(args),
         Command::Test(args) => spawn_statements(move || test::test(&args)).and_then(join),
         Command::Completions { shell } => completions(shell),
     };

@@ -11,5 +11,6 @@ mod session;
 pub use engine::{Config, Engine, Topics};
 pub use error::{Error, Result};
 pub use session::{
-    Answer, Done, Lookup, Outcome, Prepared, Print, Printed, Session, Writes, report,
+    Answer, Done, FileAccess, Lookup, Outcome, Prepared, Print, Printed, Rehearsal, Session,
+    Writes, report,
 };

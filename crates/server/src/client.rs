@@ -1,8 +1,9 @@
 //! A session, kept to what its user may do.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use freshet_engine::{Outcome, Session};
+use freshet_engine::{FileAccess, Outcome, Session};
 use freshet_sql::StatementText;
 use freshet_sql::ast::Statement;
 
@@ -14,6 +15,14 @@ pub enum Error {
     Engine(#[from] freshet_engine::Error),
     #[error("a read-only user cannot change anything")]
     ReadOnly,
+    #[error("there are {0} push queries already, which is the limit (--max-push-queries)")]
+    TooManyPushQueries(usize),
+    #[error("the query was cancelled at its time limit of {0:?} (--query-timeout)")]
+    TimedOut(Duration),
+    #[error("the query was ended because its client did not keep up with the rows")]
+    Slow,
+    #[error("the server is stopping")]
+    Stopping,
 }
 
 /// Its methods block, so they belong on a thread that may.
@@ -21,12 +30,17 @@ pub struct Client {
     pub server: Arc<Server>,
     /// For settings, variables and parsing. Statements go through [`execute`](Self::execute).
     pub session: Session,
+    /// `None` on a server that has no users.
+    pub user: Option<String>,
     role: Role,
 }
 
 impl Client {
     pub(crate) fn new(server: Arc<Server>, role: Role) -> Self {
-        Self { session: server.engine.session(), server, role }
+        let mut session = server.engine.session();
+        let files = server.config.files.clone();
+        session.confine(files.map_or(FileAccess::Nowhere, FileAccess::Within));
+        Self { session, server, user: None, role }
     }
 
     pub fn execute(

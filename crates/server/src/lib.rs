@@ -5,13 +5,16 @@
 
 mod client;
 mod config;
+mod http;
 mod listen;
+mod results;
 mod server;
 mod users;
 
 pub use client::{Client, Error};
 pub use config::{Config, Limits, Tls};
 pub use listen::{Endpoint, Stopper};
+pub use results::{Batch, Results, Row};
 pub use server::Server;
 pub use users::{Role, User, Users, Verifier};
 
@@ -24,4 +27,9 @@ impl SetupError {
     fn of(place: impl std::fmt::Display, cause: impl std::fmt::Display) -> Self {
         Self(format!("{place}: {cause}"))
     }
+}
+
+/// Nothing that is locked here is left half changed by a panic.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

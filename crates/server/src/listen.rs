@@ -9,6 +9,7 @@ use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use crate::http::Http;
 use crate::{Config, Server, SetupError};
 
 /// Planning recurses, as deeply as a statement may nest. Only the pages that are used cost memory.
@@ -50,16 +51,18 @@ impl Endpoint {
     pub fn serve(self, engine: Engine) -> std::io::Result<()> {
         let Self { config, http, postgres, stopping } = self;
         let (http_address, pg_address) = (http.local_addr()?, postgres.local_addr()?);
-        let server = Arc::new(Server { engine, config, stopping });
+        let (feeds, push_queries) = Default::default();
+        let server = Arc::new(Server { engine, config, stopping, feeds, push_queries });
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .thread_name("server")
             .thread_stack_size(STACK_BYTES)
             .enable_all()
             .build()?;
         tracing::info!(http = %http_address, postgres = %pg_address, "listening");
+        let rest = Http::new(&server);
         let served = runtime.block_on(async {
             tokio::try_join!(
-                accept(&server, http, |_| async {}),
+                accept(&server, http, |stream| rest.clone().serve(stream)),
                 accept(&server, postgres, |_| async {}),
             )
         });

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use freshet_engine::Engine;
 use tokio_util::sync::CancellationToken;
 
+use crate::results::{Feeds, PushQueries};
 use crate::{Client, Config, Role};
 
 pub struct Server {
@@ -12,6 +13,8 @@ pub struct Server {
     pub config: Config,
     /// Cancelled when the server begins to stop.
     pub stopping: CancellationToken,
+    pub(crate) feeds: Feeds,
+    pub(crate) push_queries: PushQueries,
 }
 
 impl Server {

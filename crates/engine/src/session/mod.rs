@@ -2,8 +2,10 @@
 
 mod assert;
 mod describe;
+mod files;
 mod prepared;
 mod print;
+mod rehearsal;
 pub mod report;
 mod show;
 mod table;
@@ -17,12 +19,15 @@ use std::path::PathBuf;
 use freshet_plan::{Kind, QueryId};
 use freshet_sql::ast::{self, Spanned, Statement};
 use freshet_sql::{
-    Code, Definition, Planned, Planner, Setting, Settings, Span, StatementText, Variables,
-    bind_select, parse_prepared,
+    BoundSelect, Change, Code, Definition, Planned, Planner, Setting, Settings, Span,
+    StatementText, Variables, bind_select, parse_prepared,
 };
 
+pub use files::FileAccess;
 pub use prepared::{Lookup, Prepared, Writes};
 pub use print::{Print, Printed};
+use rehearsal::Imagined;
+pub use rehearsal::Rehearsal;
 use report::Report;
 use world::Surroundings;
 
@@ -36,6 +41,9 @@ pub struct Session {
     variables: Variables,
     /// What `FILE` paths are relative to.
     directory: PathBuf,
+    files: FileAccess,
+    /// Takes the place of the catalog in a [`Rehearsal`].
+    imagined: Option<Box<Imagined>>,
 }
 
 /// What a statement gives.
@@ -71,8 +79,8 @@ pub struct Answer {
 
 impl Session {
     pub(crate) fn new(engine: Engine) -> Self {
-        let (overrides, variables) = Default::default();
-        Self { engine, overrides, variables, directory: PathBuf::from(".") }
+        let (overrides, variables, files, imagined) = Default::default();
+        Self { engine, overrides, variables, directory: PathBuf::from("."), files, imagined }
     }
 
     pub fn engine(&self) -> &Engine {
@@ -82,6 +90,14 @@ impl Session {
     /// Makes paths relative to a script's directory, and gives the one that they were relative to.
     pub fn set_directory(&mut self, directory: PathBuf) -> PathBuf {
         std::mem::replace(&mut self.directory, directory)
+    }
+
+    /// Limits the files that statements may name. Paths become relative to the permitted directory.
+    pub fn confine(&mut self, files: FileAccess) {
+        if let FileAccess::Within(root) = &files {
+            self.directory.clone_from(root);
+        }
+        self.files = files;
     }
 
     /// As `SET` does.
@@ -216,19 +232,32 @@ impl Session {
 
     /// Plans against the catalog as it is now.
     fn plan<T>(&self, text: &str, plan: impl FnOnce(Planner<'_>) -> Planned<T>) -> Result<T> {
-        let world = Surroundings { engine: &self.engine, directory: &self.directory };
+        let world =
+            Surroundings { engine: &self.engine, directory: &self.directory, files: &self.files };
         let (settings, catalog) = (self.settings(), self.engine.catalog());
-        Ok(plan(Planner { catalog: &catalog, settings: &settings, world: &world, text })?)
+        let catalog = self.imagined.as_ref().map_or(&*catalog, |imagined| &imagined.catalog);
+        Ok(plan(Planner { catalog, settings: &settings, world: &world, text })?)
     }
 
     fn change(
-        &self,
+        &mut self,
         text: &str,
         plan: impl FnOnce(Planner<'_>) -> Planned<Definition>,
     ) -> Result<Outcome> {
         let changer = self.engine.changer();
         let definition = self.plan(text, plan)?;
+        if let Some(imagined) = &mut self.imagined {
+            definition.changes.into_iter().for_each(|change| imagined.apply(change));
+            return Ok(Outcome::Silent);
+        }
         let query = definition.query().cloned();
+        let catalog = self.engine.catalog();
+        for change in &definition.changes {
+            if let Change::PutQuery(entry) = change {
+                self.files.check_sources(|| entry.sources.clone(), &catalog)?;
+            }
+        }
+        drop(catalog);
         let Definition { topic, changes, delete_topic, message } = definition;
         let changed = !changes.is_empty();
         if let Some(request) = &topic {
@@ -241,9 +270,16 @@ impl Session {
         Ok(Outcome::Done(Done { message, query, changed }))
     }
 
+    /// Plans a query, for a caller that runs it itself.
+    pub fn bind(&self, query: &ast::Query) -> Result<BoundSelect> {
+        let (settings, catalog) = (self.settings(), self.engine.catalog());
+        let bound = bind_select(query, &catalog, &settings)?;
+        self.files.check_sources(|| bound.select.plan.relations(), &catalog)?;
+        Ok(bound)
+    }
+
     fn select(&self, query: &ast::Query) -> Result<Outcome> {
-        let settings = self.settings();
-        let bound = bind_select(query, &self.engine.catalog(), &settings)?;
+        let bound = self.bind(query)?;
         let push = bound.select.push;
         if push {
             self.follow_if_asked()?;

@@ -2,9 +2,9 @@
 
 use freshet_data::{Datum, Field, Type, Value};
 use freshet_dataflow::Read;
-use freshet_plan::{Kind, RelationId, Select};
+use freshet_plan::{Kind, Relation, RelationId, Select};
 use freshet_sql::ast::{self, Argument, ExprKind, Ident, Spanned, Statement};
-use freshet_sql::{Catalog, Code, Insert, StatementText, bind_select, parameters};
+use freshet_sql::{Catalog, Code, Insert, InsertedRow, StatementText, bind_select, parameters};
 
 use super::Session;
 use crate::runtime::Rows;
@@ -51,6 +51,15 @@ pub struct Writes {
 impl Writes {
     /// About how much memory the rows may take.
     const MOST_BYTES: usize = 1 << 30;
+
+    /// Rows that have a value of the right type for each of the relation's fields.
+    pub fn of(relation: &Relation, rows: Vec<InsertedRow>) -> Self {
+        Self {
+            bytes: rows.iter().flat_map(|row| &row.values).map(footprint).sum(),
+            inserts: vec![Insert { relation: relation.id, rows }],
+            targets: vec![Columns(relation.id, relation.fields.clone())],
+        }
+    }
 
     pub fn is_empty(&self) -> bool {
         self.inserts.is_empty()

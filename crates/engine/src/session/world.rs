@@ -8,11 +8,13 @@ use freshet_formats::Encoding;
 use freshet_formats::registry::Registry;
 use freshet_sql::World;
 
+use super::files::{FileAccess, without_links};
 use crate::Engine;
 
 pub(super) struct Surroundings<'a> {
     pub engine: &'a Engine,
     pub directory: &'a Path,
+    pub files: &'a FileAccess,
 }
 
 impl World for Surroundings<'_> {
@@ -21,7 +23,9 @@ impl World for Surroundings<'_> {
     }
 
     fn resolve_path(&self, written: &str) -> Result<PathBuf, String> {
-        std::path::absolute(self.directory.join(written)).map_err(|why| format!("{written}: {why}"))
+        let path = std::path::absolute(self.directory.join(written));
+        let path = path.map_err(|why| format!("{written}: {why}"))?;
+        self.files.check(&path).map(|()| path)
     }
 
     fn follows_files(&self) -> bool {
@@ -29,6 +33,7 @@ impl World for Surroundings<'_> {
     }
 
     fn is_pipe(&self, pattern: &Path, charset: Option<&str>) -> Result<bool, String> {
+        self.files.check(pattern)?;
         Ok(first_file(pattern, charset)?.is_pipe())
     }
 
@@ -38,6 +43,7 @@ impl World for Surroundings<'_> {
         charset: Option<&str>,
         encoding: &Encoding,
     ) -> Result<Vec<Field>, String> {
+        self.files.check(pattern)?;
         let input = first_file(pattern, charset)?;
         let head = input.head(false).map_err(|error| error.to_string())?;
         freshet_formats::infer_file_columns(encoding, &head.bytes)
@@ -58,13 +64,4 @@ impl World for Surroundings<'_> {
 fn first_file(pattern: &Path, charset: Option<&str>) -> Result<Input, String> {
     let input = file::expand(pattern).and_then(|paths| Input::open(&paths[0], charset));
     input.map_err(|error| error.to_string())
-}
-
-/// The path with links and `..` resolved in as much of it as exists.
-fn without_links(path: &Path) -> PathBuf {
-    let resolve = |start: &Path| {
-        let rest = path.strip_prefix(start).ok()?;
-        Some(start.canonicalize().ok()?.components().chain(rest.components()).collect())
-    };
-    path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())
 }
