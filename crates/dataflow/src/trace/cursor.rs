@@ -14,6 +14,7 @@ pub struct Cursor<'a> {
     floor: Option<&'a [u8]>,
     /// The rows of the sought key that have not been walked yet.
     rows: Vec<(&'a Packed, Range<usize>)>,
+    cancelled: usize,
 }
 
 struct Finder<'a> {
@@ -84,7 +85,12 @@ impl<'a> Cursor<'a> {
             Some(Finder { batch, at: 0, rows_per_hash: batch.len() as f32 / (spread as f32 + 1.0) })
         };
         let batches = snapshot.batches.iter().filter_map(finder).collect();
-        Self { batches, floor: snapshot.floor.as_deref(), rows: Vec::new() }
+        Self { batches, floor: snapshot.floor.as_deref(), rows: Vec::new(), cancelled: 0 }
+    }
+
+    /// How many values it has stepped over because their counts cancel.
+    pub(super) fn cancelled(&self) -> usize {
+        self.cancelled
     }
 
     /// The value of a key that never has more than one. Only the newest batch that knows the key
@@ -183,6 +189,7 @@ impl<'a> Cursor<'a> {
             if count != 0 {
                 return Some((value, count));
             }
+            self.cancelled += 1;
         }
     }
 }

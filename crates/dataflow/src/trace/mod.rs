@@ -6,6 +6,7 @@
 
 mod cursor;
 mod merge;
+mod sweep;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -16,6 +17,7 @@ use differential_dataflow::trace::implementations::spine_fueled::Spine;
 use differential_dataflow::trace::{Description, Span, Trace, TraceReader};
 use merge::Batch;
 pub use merge::sum;
+pub use sweep::Sweeper;
 use timely::dataflow::operators::generic::OperatorInfo;
 use timely::progress::Antichain;
 use timely::progress::frontier::AntichainRef;

@@ -20,7 +20,7 @@ use crate::operators::arrange::commit;
 use crate::rows::{Chunk, Key, Packed, Rows, add_sorted};
 use crate::scan::Pick;
 use crate::stage::{Epoch, Operator, Output};
-use crate::trace::Arrangement;
+use crate::trace::{Arrangement, Sweeper};
 
 struct Top {
     layout: Layout,
@@ -30,6 +30,7 @@ struct Top {
     keeps_ranks: bool,
     winners: Arrangement,
     all: Option<Arrangement>,
+    sweeper: Sweeper,
     chunks: Vec<Chunk>,
 }
 
@@ -93,6 +94,7 @@ impl Operator for Top {
         }
         let rows = Arc::new(Rows::concat(std::mem::take(&mut self.chunks)).consolidated().packed);
         if let Some(all) = &self.all {
+            self.sweeper.sweep(all);
             all.insert(epoch.number, Arc::clone(&rows));
         }
         let snapshots = (self.winners.snapshot(), self.all.as_ref().map(Arrangement::snapshot));
@@ -123,6 +125,7 @@ impl Operator for Top {
                 changes.packed.push_parts(hash, key, winner, diff);
             }
         }
+        all.iter().for_each(|all| self.sweeper.count(all));
         commit(&self.winners, epoch, changes, out);
     }
 }
@@ -161,6 +164,7 @@ impl<'s> Lowering<'s, '_> {
             keeps_ranks,
             winners: winners.clone(),
             all: (!only_winners).then(|| self.arrangement()),
+            sweeper: Sweeper::default(),
             chunks: Vec::new(),
         };
         let edge = self.stage("TopK", vec![entries.routed()], Box::new(operator));

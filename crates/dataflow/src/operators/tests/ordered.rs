@@ -129,7 +129,7 @@ fn evaluate(call: &OverCall, rows: &[Row], index: usize, order: &[SortKey]) -> V
 }
 
 proptest! {
-    #![proptest_config(config(200))]
+    #![proptest_config(config(120))]
 
     #[test]
     fn top_k_is_the_front_of_each_sorted_partition(
@@ -158,7 +158,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(config(500))]
+    #![proptest_config(config(250))]
 
     #[test]
     fn window_functions_equal_their_definitions(

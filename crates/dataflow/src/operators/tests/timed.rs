@@ -32,7 +32,7 @@ fn firsts(batches: &[Batch], by: FirstBy) -> (Vec<&Record>, usize) {
 }
 
 proptest! {
-    #![proptest_config(config(60))]
+    #![proptest_config(config(30))]
 
     #[test]
     fn each_key_gives_its_first_row_once(

@@ -28,12 +28,13 @@ use crate::operators::upsert::replace;
 use crate::rows::{Chunk, Key, Packed, Rows};
 use crate::scan::Pick;
 use crate::stage::{Epoch, Operator, Output};
-use crate::trace::Arrangement;
+use crate::trace::{Arrangement, Sweeper};
 
 struct Over {
     reader: Reader,
     calls: Calls,
     arrangement: Arrangement,
+    sweeper: Sweeper,
     chunks: Vec<Chunk>,
 }
 
@@ -47,6 +48,7 @@ impl Operator for Over {
             return;
         }
         let rows = Rows::concat(std::mem::take(&mut self.chunks)).consolidated().packed;
+        self.sweeper.sweep(&self.arrangement);
         let snapshot = self.arrangement.snapshot();
         let mut cursor = snapshot.cursor();
         let (mut stretch, mut changes) = (Stretch::default(), Rows::default());
@@ -62,6 +64,7 @@ impl Operator for Over {
                 write(stretch, &self.calls, key, &mut value, &mut changes.packed);
             });
         }
+        self.sweeper.count(&cursor);
         commit(&self.arrangement, epoch, changes, out);
     }
 }
@@ -110,6 +113,7 @@ impl<'s> Lowering<'s, '_> {
             reader: Reader::new(&layout, &calls),
             calls: Calls::new(&layout, &calls),
             arrangement: arrangement.clone(),
+            sweeper: Sweeper::default(),
             chunks: Vec::new(),
         };
         let results =
