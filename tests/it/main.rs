@@ -2,6 +2,7 @@
 
 mod command_line;
 mod docs;
+mod kafka;
 mod scripts;
 mod support;
 mod test_command;

@@ -85,7 +85,7 @@ impl Rules {
             "MIN(v)",
             "COUNT(DISTINCT v)",
             "LATEST_BY_OFFSET(id)",
-            "COLLECT_LIST(id)",
+            "EARLIEST_BY_OFFSET(id)",
         ];
         &all[..if self.ordered { 6 } else { 4 }]
     }
@@ -100,7 +100,7 @@ impl Rules {
         values.sort_unstable();
         values.dedup();
         let row =
-            json!([key, start, end, ids.len(), sum, values.first(), values.len(), ids.last(), ids]);
+            json!([key, start, end, ids.len(), sum, values.first(), values.len(), ids.last(), ids.first()]);
         row.as_array().unwrap()[..3 + self.calls().len()].into()
     }
 
