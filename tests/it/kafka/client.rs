@@ -28,7 +28,10 @@ impl Broker {
     pub fn find() -> Option<Self> {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let address = kafka(std::thread::current().name().unwrap_or_default())?;
-        Some(Self { address, prefix: format!("t{}-{}-", now(), COUNT.fetch_add(1, Ordering::Relaxed)) })
+        Some(Self {
+            address,
+            prefix: format!("t{}-{}-", now(), COUNT.fetch_add(1, Ordering::Relaxed)),
+        })
     }
 
     pub fn topic(&self, name: &str) -> String {
@@ -47,7 +50,8 @@ impl Broker {
     /// A directory with `sql` as `script.sql`, in which `${own}` is the prefix.
     pub fn sandbox(&self, sql: &str) -> Sandbox {
         let (sandbox, prefix) = (Sandbox::new(), &self.prefix);
-        let settings = format!("DEFINE own='{prefix}'; SET 'ksql.output.topic.name.prefix'='{prefix}';");
+        let settings =
+            format!("DEFINE own='{prefix}'; SET 'ksql.output.topic.name.prefix'='{prefix}';");
         sandbox.write("script.sql", format!("{settings}\n{sql}"));
         sandbox
     }
@@ -57,7 +61,8 @@ impl Broker {
     }
 
     fn config(&self, settings: &[(&str, &str)]) -> ClientConfig {
-        let all = [("bootstrap.servers", &self.address[..])].into_iter().chain(settings.iter().copied());
+        let all =
+            [("bootstrap.servers", &self.address[..])].into_iter().chain(settings.iter().copied());
         all.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
     }
 
@@ -79,7 +84,9 @@ impl Broker {
         let topic = self.topic(name);
         for (partition, value) in values {
             let text = value.to_string();
-            producer.send(BaseRecord::<(), _>::to(&topic).partition(partition).payload(&text)).unwrap();
+            producer
+                .send(BaseRecord::<(), _>::to(&topic).partition(partition).payload(&text))
+                .unwrap();
         }
         producer.flush(PATIENCE).unwrap();
     }
@@ -95,7 +102,8 @@ impl Broker {
         ];
         let consumer: BaseConsumer = self.config(&settings).create().unwrap();
         let metadata = consumer.fetch_metadata(Some(&topic), PATIENCE).unwrap();
-        let mut unfinished: Vec<_> = metadata.topics()[0].partitions().iter().map(|p| p.id()).collect();
+        let mut unfinished: Vec<_> =
+            metadata.topics()[0].partitions().iter().map(|p| p.id()).collect();
         let mut assignment = TopicPartitionList::new();
         for &partition in &unfinished {
             assignment.add_partition_offset(&topic, partition, Offset::Beginning).unwrap();

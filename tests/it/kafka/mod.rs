@@ -21,7 +21,8 @@ fn an_ordinary_consumer_reads_what_the_orders_example_writes() {
 
     assert_eq!(broker.consume("PAID_ORDERS").len(), 9);
     let sales = broker.consume("SALES").into_iter();
-    let sales: BTreeMap<_, _> = sales.map(|(key, row)| (String::from_utf8(key).unwrap(), row)).collect();
+    let sales: BTreeMap<_, _> =
+        sales.map(|(key, row)| (String::from_utf8(key).unwrap(), row)).collect();
     let expected = json!({
         "green tea": {"ORDERS": 3, "UNITS": 9, "REVENUE": 52.2},
         "kettle": {"ORDERS": 2, "UNITS": 3, "REVENUE": 103.5},
@@ -53,7 +54,9 @@ fn aborted_and_open_transactions_are_not_read() {
     broker.create("s", 2);
     let producer = broker.producer(&[("transactional.id", &broker.topic("upstream"))]);
     producer.init_transactions(client::PATIENCE).unwrap();
-    for (n, commits) in [(1, Some(true)), (2, Some(false)), (3, Some(true)), (4, Some(false)), (5, None)] {
+    for (n, commits) in
+        [(1, Some(true)), (2, Some(false)), (3, Some(true)), (4, Some(false)), (5, None)]
+    {
         producer.begin_transaction().unwrap();
         broker.send_with(&producer, "s", [0, 1].map(|partition| (partition, json!({"n": n}))));
         match commits {
@@ -69,7 +72,8 @@ fn aborted_and_open_transactions_are_not_read() {
 
 /// Out of order, and some of them late.
 fn events() -> impl Iterator<Item = Value> {
-    (0..3000_i64).map(|n| json!({"id": n, "k": n * n % 37, "t": 100_000 + n * 10 - n * 7919 % 1000}))
+    (0..3000_i64)
+        .map(|n| json!({"id": n, "k": n * n % 37, "t": 100_000 + n * 10 - n * 7919 % 1000}))
 }
 
 const QUERIES: &str = "

@@ -36,11 +36,15 @@ struct Following {
 
 impl Following {
     fn start(broker: &Broker, more: &str) -> Self {
-        let directory = broker.sandbox(&format!("{SUMS} {more} SELECT total FROM sums EMIT CHANGES;"));
+        let directory =
+            broker.sandbox(&format!("{SUMS} {more} SELECT total FROM sums EMIT CHANGES;"));
         let mut command = directory.command(&["run", "script.sql", "--follow"]);
         let mut child = command.args(broker.flags()).stderr(Stdio::inherit()).spawn().unwrap();
-        let (stdout, (sender, lines)) = (BufReader::new(child.stdout.take().unwrap()), mpsc::channel());
-        thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|l| sender.send(l)));
+        let (stdout, (sender, lines)) =
+            (BufReader::new(child.stdout.take().unwrap()), mpsc::channel());
+        thread::spawn(move || {
+            stdout.lines().map_while(Result::ok).try_for_each(|l| sender.send(l))
+        });
         Self { child, lines, _directory: directory }
     }
 

@@ -99,8 +99,17 @@ impl Rules {
         let sum = values.iter().copied().reduce(|a, b| a + b);
         values.sort_unstable();
         values.dedup();
-        let row =
-            json!([key, start, end, ids.len(), sum, values.first(), values.len(), ids.last(), ids.first()]);
+        let row = json!([
+            key,
+            start,
+            end,
+            ids.len(),
+            sum,
+            values.first(),
+            values.len(),
+            ids.last(),
+            ids.first()
+        ]);
         row.as_array().unwrap()[..3 + self.calls().len()].into()
     }
 
