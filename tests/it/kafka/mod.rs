@@ -23,13 +23,13 @@ fn an_ordinary_consumer_reads_what_the_orders_example_writes() {
     let sales = broker.consume("SALES").into_iter();
     let sales: BTreeMap<_, _> =
         sales.map(|(key, row)| (String::from_utf8(key).unwrap(), row)).collect();
-    let expected = json!({
-        "green tea": {"ORDERS": 3, "UNITS": 9, "REVENUE": 52.2},
-        "kettle": {"ORDERS": 2, "UNITS": 3, "REVENUE": 103.5},
+    let expected = r#"{
+        "green tea": {"ORDERS": 3, "UNITS": 9, "REVENUE": 52.20},
+        "kettle": {"ORDERS": 2, "UNITS": 3, "REVENUE": 103.50},
         "mug": {"ORDERS": 3, "UNITS": 7, "REVENUE": 50.75},
-        "teapot": {"ORDERS": 1, "UNITS": 2, "REVENUE": 44.0},
-    });
-    assert_eq!(json!(sales), expected);
+        "teapot": {"ORDERS": 1, "UNITS": 2, "REVENUE": 44.00}
+    }"#;
+    assert_eq!(json!(sales), expected.parse::<Value>().unwrap());
 }
 
 const NUMBERS: &str = "CREATE STREAM s (n INT) WITH (KAFKA_TOPIC='${own}s', VALUE_FORMAT='JSON');";

@@ -22,6 +22,9 @@ use super::{Failure, Result};
 /// A commit does not wait for its interval with more output than this.
 const MOST_BYTES: usize = 24 << 20;
 const MOST_ATTEMPTS: usize = 5;
+/// Kafka fails the whole transaction of a record stamped an hour ahead of its clock, which may
+/// differ from ours.
+const MOST_AHEAD: i64 = 30 * 60_000;
 
 #[derive(Clone)]
 pub enum Target {
@@ -162,8 +165,10 @@ impl Committer {
             Some(&handle) => handle,
             None => *self.topics.entry(Arc::clone(topic)).or_insert(writer.topic(topic)?),
         };
+        let latest = if config.kafka { self.process.now() + MOST_AHEAD } else { i64::MAX };
         for index in 0..chunk.len() {
-            let (partition, record) = record_at(chunk, index);
+            let (partition, mut record) = record_at(chunk, index);
+            record.timestamp = record.timestamp.min(latest);
             writer.send(handle, partition, &record)?;
         }
         Ok(())

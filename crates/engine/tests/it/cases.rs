@@ -161,3 +161,42 @@ fn as_of_sets_a_row_aside_if_its_version_is_gone() {
         assert_eq!(log, [json!(["late", "S"])]);
     });
 }
+
+#[test]
+fn a_total_over_windows_keeps_the_share_of_those_past_retention() {
+    let rig = &mut Rig::new(5);
+    stream(rig, 1, "");
+    rig.sql(
+        "CREATE TABLE w AS SELECT k, SUM(v) AS total FROM s \
+         WINDOW TUMBLING (SIZE 1 SECOND, RETENTION 2 SECONDS) GROUP BY k;
+         CREATE TABLE overall AS SELECT k, SUM(total) AS c0, MAX(total) AS c1 FROM w GROUP BY k",
+    );
+    for second in 0..10 {
+        send(rig, second * 1_000, 10 - second);
+        rig.drain();
+    }
+    assert_same("w", &rig.sql("SELECT total FROM w"), &[json!([2]), json!([1])]);
+    rig.assert_table("overall", 2, &[json!([55, 10])]);
+}
+
+#[test]
+fn a_windowed_table_is_read_by_key_and_bounds_and_joined() {
+    fuzz(4, |rig, _| {
+        stream(rig, 1, "");
+        for (name, call) in [("lows", "MIN"), ("highs", "MAX")] {
+            rig.start(&format!(
+                "CREATE TABLE {name} AS SELECT k, {call}(v) AS v FROM s \
+                 WINDOW TUMBLING (SIZE 1 SECOND) GROUP BY k"
+            ));
+        }
+        rig.start(
+            "CREATE TABLE spreads AS SELECT l.k, h.v - l.v AS c0 FROM lows l \
+             JOIN highs h ON l.k = h.k AND l.WINDOWSTART = h.WINDOWSTART",
+        );
+        (0..9).for_each(|n| send(rig, n * 400, n * n));
+        let between = "SELECT v FROM lows WHERE k = 1 AND WINDOWSTART > 0 AND WINDOWEND <= 3000";
+        assert_same("lows", &rig.sql(between), &[json!([9]), json!([25])]);
+        rig.drain();
+        rig.assert_table("spreads", 1, &[4, 7, 24, 0].map(|spread| json!([spread])));
+    });
+}

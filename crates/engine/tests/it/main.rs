@@ -4,6 +4,7 @@
 
 mod cases;
 mod chains;
+mod cuts;
 mod events;
 mod lookups;
 mod rig;

@@ -69,8 +69,12 @@ impl Rig {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(!seed);
         let (workers, most_bytes) = (rng.usize(1..=4), pick(&mut rng, &[1, 200, 600, 1 << 20]));
+        Self::with(seed, workers, most_bytes)
+    }
+
+    pub fn with(seed: u64, workers: usize, most_bytes: usize) -> Self {
         let log = Arc::new(EmbeddedLog::temporary().unwrap());
-        let chopped = Chopped { log: Arc::clone(&log), most_bytes, rng: Mutex::new(rng) };
+        let chopped = Chopped { log: Arc::clone(&log), most_bytes, rng: Mutex::new(Rng::with_seed(seed)) };
         let topics = Topics::Given(Arc::new(chopped));
         let mut config = Config { workers, topics, stepped: true, ..Config::default() };
         //EPOCH
