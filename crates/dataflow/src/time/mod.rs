@@ -31,7 +31,8 @@ pub struct Mark {
     pub unread: Position,
     /// The highest event time of any source.
     pub high: i64,
-    /// The most by which a source's watermark trails its highest event time.
+    /// The most by which the watermark at a position trails that position's event time: the
+    /// sources' delay, and what operators hold back on the way.
     pub delay: i64,
     /// Every source is a complete file.
     pub bounded: bool,
@@ -64,6 +65,12 @@ impl Mark {
             Position::MAX => self.watermark,
             unread => self.watermark.min(unread.high.saturating_sub(self.delay)),
         }
+    }
+
+    /// The mark behind an operator that lowers the watermark to `watermark`, and never by more
+    /// than `most`.
+    pub fn held_back(self, watermark: i64, most: i64) -> Self {
+        Self { watermark, delay: self.delay.saturating_add(most), ..self }
     }
 
     /// The event time that retention is measured from. A complete input stays at its last.

@@ -41,7 +41,9 @@ fn first_steps() -> Vec<String> {
 /// What is made of the stream `x`.
 fn second_steps() -> Vec<(&'static str, String)> {
     let lists = |window: &str, emit: &str| {
-        format!("SELECT k, COLLECT_LIST(id) AS ids, COLLECT_LIST(v) AS vs FROM x {window} GROUP BY k {emit}")
+        format!(
+            "SELECT k, COLLECT_LIST(id) AS ids, COLLECT_LIST(v) AS vs FROM x {window} GROUP BY k {emit}"
+        )
     };
     let tumbling = format!("WINDOW TUMBLING (SIZE 9 MILLISECONDS, {GRACE})");
     vec![
@@ -91,8 +93,14 @@ CREATE {kind} y WITH ({formats}) AS {second}"
     ));
     rig.end_input();
     rig.drain();
-    let entry = |entry: &Value| json!([entry["query"], entry["cause"], entry["record"]]);
-    [by_key(rig, "X", "STREAM"), by_key(rig, "Y", kind), rig.processing_log().iter().map(entry).collect()]
+    let entry = |entry: &Value| {
+        json!([entry["query"], entry["cause"], entry["partition"], entry["offset"], entry["line"]])
+    };
+    [
+        by_key(rig, "X", "STREAM"),
+        by_key(rig, "Y", kind),
+        rig.processing_log().iter().map(entry).collect(),
+    ]
 }
 
 #[test]
@@ -100,6 +108,8 @@ fn a_backlog_gives_the_same_records_however_it_is_read() {
     fuzz(100, |rig, rng| {
         let expected = outcome(&mut Rig::with(0, 1, 1 << 30), &mut rng.clone());
         let parts = ["x", "y", "the processing log"].into_iter().zip(outcome(rig, rng));
-        parts.zip(expected).for_each(|((name, rows), expected)| assert_same(name, &rows, &expected));
+        parts
+            .zip(expected)
+            .for_each(|((name, rows), expected)| assert_same(name, &rows, &expected));
     });
 }

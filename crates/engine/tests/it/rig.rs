@@ -74,10 +74,12 @@ impl Rig {
 
     pub fn with(seed: u64, workers: usize, most_bytes: usize) -> Self {
         let log = Arc::new(EmbeddedLog::temporary().unwrap());
-        let chopped = Chopped { log: Arc::clone(&log), most_bytes, rng: Mutex::new(Rng::with_seed(seed)) };
+        let chopped =
+            Chopped { log: Arc::clone(&log), most_bytes, rng: Mutex::new(Rng::with_seed(seed)) };
         let topics = Topics::Given(Arc::new(chopped));
         let mut config = Config { workers, topics, stepped: true, ..Config::default() };
-        //EPOCH
+        // This cuts files. A stepped engine leaves a topic's cuts to the log.
+        config.settings.set("freshet.epoch.max.bytes", &most_bytes.to_string()).unwrap();
         let directory = TempDir::new().unwrap();
         let mut session = Engine::open(config).unwrap().session();
         session.set_directory(directory.path().into());

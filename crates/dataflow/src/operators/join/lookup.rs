@@ -16,7 +16,6 @@ use super::{Condition, LEFT, RIGHT, keyed_row, nulls};
 use crate::collection::Collection;
 use crate::fault::Cause;
 use crate::lower::Lowering;
-use crate::operators::arrange::fields_of;
 use crate::rows::{Chunk, Packed, Rows, Stamp, by_key};
 use crate::scan::Rejection;
 use crate::stage::{Epoch, Operator, Output, Site};
@@ -104,7 +103,7 @@ impl LookupJoin {
             return self.site.reject(
                 Rejection(Cause::Late, reason),
                 arrival,
-                row.bytes,
+                row.value(),
                 &self.fields,
             );
         }
@@ -192,7 +191,7 @@ impl<'s> Lowering<'s, '_> {
             table: join.right.kind(),
             padding: (join.kind == JoinKind::Left).then(|| nulls(join.right.fields.len())),
             condition: Condition::new(join, &self.site),
-            fields: fields_of(&keyed_row(join, LEFT), &join.left.fields).into(),
+            fields: join.left.fields[..].into(),
             gates: [self.gate(), self.gate()],
             clocks,
             output,

@@ -18,7 +18,6 @@ use super::{Condition, LEFT, RIGHT, keyed_row, nulls};
 use crate::collection::Collection;
 use crate::fault::Cause;
 use crate::lower::Lowering;
-use crate::operators::arrange::fields_of;
 use crate::rows::{Chunk, Key, Packed, Rows, Stamp, by_key, next_ints, packed_ints};
 use crate::scan::Rejection;
 use crate::stage::{Epoch, Operator, Output, Site};
@@ -152,7 +151,7 @@ impl StreamJoin {
             join.site.reject(
                 Rejection(Cause::Late, reason),
                 arrival,
-                packed.bytes,
+                packed.value(),
                 &join.sides[side].fields,
             );
         };
@@ -224,7 +223,8 @@ impl StreamJoin {
                 offset: key.hash.into(),
                 ..Position::MIN
             };
-            let stamp = Stamp { position, time: member.time, ..Stamp::NONE };
+            let watermark = held_back(close - 1, self.hold);
+            let stamp = Stamp { position, time: member.time, watermark, ..Stamp::NONE };
             self.emit_alone(side, member.row, member.copies, &stamp, &[], out);
         }
         if member.copies == 0 || member.stored.is_some_and(|(_, fate)| fate == member.fate) {
@@ -354,14 +354,13 @@ impl<'s> Lowering<'s, '_> {
         let (mut edges, mut clocks) = (Vec::new(), Vec::new());
         let sides = [LEFT, RIGHT].map(|side| {
             let (input, projection) = (self.lower(plans[side]), keyed_row(join, side));
-            let fields = fields_of(&projection, &plans[side].fields).into();
             clocks.push(input.clock.clone());
             edges.push(self.route_stream(input, projection, join.on.len(), false));
             Side {
                 reach: reach[side],
                 is_outer: is_outer[side],
                 padding: nulls(plans[side].fields.len()),
-                fields,
+                fields: plans[side].fields[..].into(),
                 gate: self.gate(),
                 rows: self.arrangement(),
                 timers: Timers::default(),
@@ -390,9 +389,9 @@ impl<'s> Lowering<'s, '_> {
             buffer: Vec::new(),
             site: Rc::clone(&self.site),
         };
-        let output = Clock::new(move || Mark {
-            watermark: held_back(clock.mark().watermark, hold),
-            ..clock.mark()
+        let output = Clock::new(move || {
+            let mark = clock.mark();
+            mark.held_back(held_back(mark.watermark, hold), hold)
         });
         self.plain(self.stage("StreamJoin", edges, Box::new(operator)), fields, output)
     }

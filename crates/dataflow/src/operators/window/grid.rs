@@ -105,6 +105,15 @@ impl Grid {
         }
     }
 
+    /// No window is longer. A zone's clocks change by a day at most.
+    pub fn longest(&self) -> i64 {
+        match *self {
+            Self::Hopping { size, .. } => size,
+            Self::Calendar(Calendar { step: Step::Millis(step), .. }) => step + DAY,
+            Self::Calendar(Calendar { step: Step::Months(step), .. }) => (step * 31 + 1) * DAY,
+        }
+    }
+
     /// How many windows one row can be in.
     pub fn overlap(&self) -> i64 {
         match self {

@@ -87,13 +87,26 @@ impl Schedule {
         if !self.is_timed || !TIMES.contains(&watermark) {
             return watermark;
         }
-        let done = watermark.saturating_sub(if self.shows_on_time { 0 } else { self.grace });
+        let done = watermark.saturating_sub(self.held_grace());
         match &mut self.grid {
             Some(grid) => {
                 let first = grid.first_after(done);
                 grid.bounds(first).start
             }
             None => done.saturating_sub(self.margin + self.reach - 1),
+        }
+    }
+
+    fn held_grace(&self) -> Millis {
+        if self.shows_on_time { 0 } else { self.grace }
+    }
+
+    /// The most by which [`held_back`](Self::held_back) lowers a watermark.
+    fn most_held(&self) -> Millis {
+        match &self.grid {
+            Some(grid) => self.held_grace() + grid.longest(),
+            None if self.is_timed => self.held_grace() + self.margin + self.reach,
+            None => 0,
         }
     }
 
@@ -180,8 +193,8 @@ impl<'s> Lowering<'s, '_> {
         };
         let schedule = std::cell::RefCell::new(schedule);
         let clock = Clock::new(move || {
-            let mark = agreed.mark();
-            Mark { watermark: schedule.borrow_mut().held_back(mark.watermark), ..mark }
+            let (mark, mut schedule) = (agreed.mark(), schedule.borrow_mut());
+            mark.held_back(schedule.held_back(mark.watermark), schedule.most_held())
         });
 
         // A pane is a table's row with its three columns before the tally.
