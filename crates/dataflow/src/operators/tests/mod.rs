@@ -141,6 +141,7 @@ fn run(plan: &Plan, batches: &[Batch], workers: usize) -> Vec<Outcome> {
         key: None,
         export: Export::Table(RESULT),
         persistent: true,
+        seed: 0,
     };
     let mut outcomes: Vec<_> = batches.iter().map(|_| Outcome::default()).collect();
     let batches = batches.to_vec();

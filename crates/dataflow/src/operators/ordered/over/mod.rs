@@ -118,7 +118,9 @@ impl<'s> Lowering<'s, '_> {
         };
         let results =
             calls.iter().zip(operator.calls.first_result()..).map(|(call, column)| match call {
-                OverCall::Aggregate(call, _) => Pick::Result(column, call.without_distinct()),
+                OverCall::Aggregate(call, _) => {
+                    Pick::Result(column, call.without_distinct().into())
+                }
                 _ => Pick::Column(column),
             });
         let program = layout.program(&over.input.fields, 0, results.collect());
