@@ -1,6 +1,6 @@
 //! `EXPLAIN`: a plan as text, one operator a line, each above its inputs.
 
-use std::fmt::{self, Display, Formatter};
+use std::fmt::{self, Display};
 
 use freshet_data::Field;
 use freshet_expr::Expr;
@@ -14,24 +14,57 @@ use crate::{
 
 type Relations<'a> = &'a dyn Fn(RelationId) -> Option<&'a Relation>;
 
+type Notes<'a> = &'a dyn Fn(usize) -> Vec<String>;
+
 impl Plan {
     /// Shows the operators, and in brackets the state that each keeps.
     pub fn explain<'a>(&'a self, relations: Relations<'a>) -> impl Display + 'a {
-        fmt::from_fn(move |f| write_plan(f, self, relations, 0))
+        self.explain_with(relations, &|_| Vec::new())
+    }
+
+    /// Also shows lines of notes under each node, which is counted in the order of [`Plan::visit`].
+    pub fn explain_with<'a>(
+        &'a self,
+        relations: Relations<'a>,
+        notes: Notes<'a>,
+    ) -> impl Display + 'a {
+        fmt::from_fn(move |f| {
+            let (mut pending, mut number) = (vec![(self, 0)], 0);
+            while let Some((plan, mut depth)) = pending.pop() {
+                for line in lines(plan, relations) {
+                    let warning =
+                        if state_is_unbounded(plan) { " (grows without bound)" } else { "" };
+                    writeln!(f, "{:indent$}{line}{warning}", "", indent = 2 * depth)?;
+                    depth += 1;
+                }
+                for note in notes(number) {
+                    writeln!(f, "{:indent$}{note}", "", indent = 2 * depth)?;
+                }
+                number += 1;
+                pending.extend(plan.inputs().into_iter().rev().map(|input| (input, depth)));
+            }
+            Ok(())
+        })
     }
 }
 
-fn write_plan(
-    f: &mut Formatter,
-    plan: &Plan,
-    relations: Relations,
-    mut depth: usize,
-) -> fmt::Result {
-    for line in lines(plan, relations) {
-        writeln!(f, "{:indent$}{line}", "", indent = 2 * depth)?;
-        depth += 1;
+/// Whether a node keeps something for every record of a stream, and never lets go of it.
+fn state_is_unbounded(plan: &Plan) -> bool {
+    fn piles_up(plan: &Plan) -> bool {
+        match &plan.node {
+            _ if plan.kind() == Kind::Stream => true,
+            Node::Aggregate(_) | Node::Upsert { .. } => false,
+            Node::TopK(top) if top.limit != u64::MAX => false,
+            Node::During { until, .. } if !until.is_empty() => false,
+            _ => plan.inputs().into_iter().any(piles_up),
+        }
     }
-    plan.inputs().into_iter().try_for_each(|input| write_plan(f, input, relations, depth))
+    let keeps_rows = match &plan.node {
+        Node::Join(_) | Node::Over(_) | Node::Recursive(_) => true,
+        Node::TopK(top) => !top.keeps_only_winners() || top.limit == u64::MAX,
+        _ => false,
+    };
+    keeps_rows && plan.inputs().into_iter().any(piles_up)
 }
 
 fn lines(plan: &Plan, relations: Relations) -> Vec<String> {

@@ -19,6 +19,6 @@ pub use parser::{
 pub use query::{BoundSelect, Persistent, Target, bind_constant, bind_persistent, bind_select};
 pub use settings::{Accepts, Scope, Setting, Settings, ShownSetting, shown_value};
 pub use statement::{
-    Definition, Insert, InsertedRow, PlanError, Planned, Planner, Retain, TopicRequest, World,
-    asserted_topic, schema_text,
+    Definition, Insert, InsertedRow, Modification, PlanError, Planned, Planner, Retain,
+    TopicRequest, World, asserted_topic, schema_text,
 };

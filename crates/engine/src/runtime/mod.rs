@@ -136,7 +136,16 @@ impl Runtime {
     /// Without a time it takes the clock's.
     pub fn insert(&self, relation: RelationId, row: Vec<Value>, time: Option<i64>) -> Result<()> {
         self.open_to_writers(relation)?;
-        self.call(move |coordinator| coordinator.insert(relation, &row, time))
+        self.call(move |coordinator| coordinator.insert(relation, &row, time, 1))
+    }
+
+    /// Writes rows of a table, or else tombstones for their keys, all with the same commit.
+    pub fn modify(&self, table: RelationId, rows: Vec<Vec<Value>>, delete: bool) -> Result<()> {
+        self.open_to_writers(table)?;
+        let diff = if delete { -1 } else { 1 };
+        self.call(move |coordinator| {
+            rows.iter().try_for_each(|row| coordinator.insert(table, row, None, diff))
+        })
     }
 
     /// Waits until the rows inserted so far are committed.

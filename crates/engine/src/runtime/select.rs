@@ -3,7 +3,7 @@
 //! One that takes a table's rows one by one reads the committed arrangement on the caller's
 //! thread. Any other gets a dataflow of its own for as long as it runs.
 
-use freshet_dataflow::{Chunk, Read, View};
+use freshet_dataflow::{Chunk, Read, StageMetrics, View};
 use freshet_plan::{Column, Kind, Node, Plan, Select, Start};
 
 use super::coordinator::Scope;
@@ -23,9 +23,7 @@ impl Runtime {
             return Ok(Rows::ready(select, rows));
         }
         if !(select.push && self.process.is_following()) {
-            let plan = select.plan.clone();
-            self.call(move |coordinator| coordinator.materialize_tables(&plan))?;
-            self.wait(Scope::Relations(select.plan.relations()))?;
+            self.catch_up(&select.plan)?;
         }
         if let Some(read) = read {
             return Ok(Rows::ready(select, self.read(select, &read)?.unwrap_or_default()));
@@ -43,6 +41,25 @@ impl Runtime {
         let columns = (0..select.plan.fields.len()).map(Column::Field).collect();
         let rows = self.read(select, &Read { relation, columns, steps: Vec::new() })?;
         Ok(Rows::ready(select, rows.unwrap_or_default()))
+    }
+
+    /// Reads a plan's inputs to their present end.
+    pub fn catch_up(&self, plan: &Plan) -> Result<()> {
+        let owned = plan.clone();
+        self.call(move |coordinator| coordinator.materialize_tables(&owned))?;
+        self.wait(Scope::Relations(plan.relations()))
+    }
+
+    /// Runs a query up to its inputs' present end, and tells what each stage did.
+    pub fn analyze(&self, select: &Select) -> Result<Vec<StageMetrics>> {
+        self.catch_up(&select.plan)?;
+        // Dropping the subscription removes the dataflow.
+        let (_, mut subscription) = subscribe(self.events.clone());
+        let select = Select { push: false, ..select.clone() };
+        let (dataflow, _) = self.call(|coordinator| coordinator.start_table(select))?;
+        subscription.dataflow = Some(dataflow);
+        self.wait(Scope::Dataflow(dataflow))?;
+        self.call(move |coordinator| Ok(coordinator.stages(dataflow)))
     }
 
     /// The sorted result, or `None` if the table is not kept yet.

@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 use std::sync::RwLockReadGuard;
 
+use freshet_dataflow::StageMetrics;
 use freshet_plan::{Plan, QueryId, Relation, RelationId, Role};
 use freshet_sql::ast::{Ident, RelationKind, Statement};
-use freshet_sql::{Catalog, Change, Code, Definition, QueryEntry, RelationEntry, bind_select};
+use freshet_sql::{
+    BoundSelect, Catalog, Change, Code, Definition, QueryEntry, RelationEntry, bind_select,
+};
 
 use super::report::{Description, Explanation, Report, RunningQuery};
 use super::{Session, show};
@@ -83,12 +86,37 @@ impl Session {
     }
 
     /// Explains a query by its id, or by the name of the relation that it defines.
-    pub(super) fn explain_named(&self, name: &Ident) -> Result<Report> {
-        let inspector = Inspector::new(&self.engine, false)?;
+    pub(super) fn explain_named(&self, name: &Ident, analyze: bool) -> Result<Report> {
+        let inspector = Inspector::new(&self.engine, analyze)?;
         let catalog = &inspector.catalog;
         let defining = catalog.find(&name.name).and_then(|e| catalog.defining_query(e.relation.id));
         let entry = defining.map_or_else(|| catalog.query(name), Ok)?;
-        Ok(Report::Explanation(Box::new(inspector.explain(entry))))
+        let mut explanation = inspector.explain(entry);
+        if let Some(running) = explanation.running.as_ref().filter(|_| analyze) {
+            explanation.plan = measured(catalog, &entry.query.plan, &running.status.stages);
+        }
+        Ok(Report::Explanation(Box::new(explanation)))
+    }
+
+    /// Runs a `SELECT`, and explains it in place of showing its rows.
+    pub(super) fn analyze(&self, statement: &Statement, text: &str) -> Result<Report> {
+        let Statement::Query(query) = statement else {
+            let error = freshet_sql::Error::new(
+                Code::InvalidStatement,
+                "EXPLAIN ANALYZE takes a SELECT or a running query",
+            );
+            return Err(error
+                .hint("Run the statement, then give the name of what it made.")
+                .into());
+        };
+        let bound = bind_select(query, &self.engine.catalog(), &self.settings())?;
+        let stages = self.engine.runtime().analyze(&bound.select)?;
+        let catalog = self.engine.catalog();
+        let plan = measured(&catalog, &bound.select.plan, &stages);
+        Ok(Report::Explanation(Box::new(Explanation {
+            plan,
+            ..explain_select(&catalog, bound, text)
+        })))
     }
 
     pub(super) fn explain(&self, statement: &Statement, text: &str) -> Result<Report> {
@@ -97,14 +125,7 @@ impl Session {
             let definition = match statement {
                 Statement::Query(query) => {
                     let bound = bind_select(query, catalog, planner.settings)?;
-                    let role = |is_key| if is_key { Role::Key } else { Role::Value };
-                    let explanation = explanation(catalog, &bound.select.plan, None, text);
-                    let roles = bound.key_marks.into_iter().map(role).collect();
-                    return Ok(Some(Explanation {
-                        fields: bound.select.fields,
-                        roles,
-                        ..explanation
-                    }));
+                    return Ok(Some(explain_select(catalog, bound, text)));
                 }
                 Statement::CreateAs(create) => planner.create_as(create)?,
                 Statement::InsertSelect { target, columns, properties, query } => {
@@ -120,6 +141,23 @@ impl Session {
         };
         Ok(Report::Explanation(Box::new(explanation.ok_or_else(no_query)?)))
     }
+}
+
+fn explain_select(catalog: &Catalog, bound: BoundSelect, text: &str) -> Explanation {
+    let role = |is_key| if is_key { Role::Key } else { Role::Value };
+    let explanation = explanation(catalog, &bound.select.plan, None, text);
+    let roles = bound.key_marks.into_iter().map(role).collect();
+    Explanation { fields: bound.select.fields, roles, ..explanation }
+}
+
+/// The plan, with a line for each stage under the node that it works for.
+fn measured(catalog: &Catalog, plan: &Plan, stages: &[StageMetrics]) -> String {
+    let relation = |id: RelationId| catalog.get(id).map(|entry| &entry.relation);
+    let line = |StageMetrics { name, rows_in, rows_out, busy, state_bytes, .. }: &StageMetrics| {
+        format!("* {name}: {rows_in} rows in, {rows_out} out, {busy:.1?}, {state_bytes} bytes kept")
+    };
+    let notes = |node| stages.iter().rev().filter(|stage| stage.node == node).map(line).collect();
+    plan.explain_with(&relation, &notes).to_string()
 }
 
 fn explain_definition(catalog: &Catalog, definition: &Definition) -> Option<Explanation> {

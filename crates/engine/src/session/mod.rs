@@ -3,6 +3,7 @@
 mod assert;
 mod describe;
 mod files;
+mod modify;
 mod prepared;
 mod print;
 mod rehearsal;
@@ -179,10 +180,13 @@ impl Session {
                 report(self.describe_all(*kind, *extended))
             }
             Statement::DescribeFunction(name) => report(show::function(name)),
+            Statement::Explain { analyze: true, statement } => {
+                report(self.analyze(statement, text))
+            }
             Statement::Explain { analyze: false, statement } => {
                 report(self.explain(statement, text))
             }
-            Statement::ExplainNamed { analyze: false, name } => report(self.explain_named(name)),
+            Statement::ExplainNamed { analyze, name } => report(self.explain_named(name, *analyze)),
             Statement::Assert { target, exists, timeout } => {
                 report(self.assert(target, *exists, *timeout))
             }
@@ -218,15 +222,14 @@ impl Session {
                             topics here. For a file, use WITH (FILE='…').";
                 Err(error.hint(hint).into())
             }
-            Statement::Explain { .. } | Statement::ExplainNamed { .. } => {
-                unsupported("EXPLAIN ANALYZE is not supported")
-            }
+
             Statement::CreateIndex { .. } | Statement::DropIndex { .. } => {
                 unsupported("indexes are not supported")
             }
-            Statement::Update { .. } | Statement::Delete { .. } => {
-                unsupported("UPDATE and DELETE are not supported")
+            Statement::Update { target, assignments, filter } => {
+                self.modify(target, assignments, filter.as_ref())
             }
+            Statement::Delete { target, filter } => self.modify(target, &[], filter.as_ref()),
         }
     }
 

@@ -6,6 +6,7 @@
 //! "Unnesting Arbitrary Queries".
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use freshet_data::Value;
 use freshet_expr::{AggregateCall, Comparison, Context, Expr, Op};
@@ -18,8 +19,9 @@ use super::{Binder, unsupported};
 use crate::ast::Ident;
 use crate::{Result, Span};
 
-/// Variables from this number on are parameters, and belong to no lambda.
-const FIRST_PARAMETER: usize = 1 << 20;
+/// These variables are parameters. Those below belong to lambdas, and those above to a prepared
+/// statement.
+const PARAMETERS: Range<usize> = 1 << 20..1 << 30;
 
 /// The query around a subquery.
 pub(super) struct Enclosing<'a> {
@@ -39,7 +41,7 @@ impl Enclosing<'_> {
         Some(argument.map(|argument| {
             let mut known = self.arguments.borrow_mut();
             let number = known.iter().position(|other| *other == argument).unwrap_or(known.len());
-            let parameter = Expr::variable(FIRST_PARAMETER + number, argument.ty().clone());
+            let parameter = Expr::variable(PARAMETERS.start + number, argument.ty().clone());
             if number == known.len() {
                 known.push(argument);
             }
@@ -120,7 +122,7 @@ impl Binder<'_> {
 }
 
 fn is_parameter(expr: &Expr) -> bool {
-    matches!(expr.op, Op::Variable(number) if number >= FIRST_PARAMETER)
+    matches!(expr.op, Op::Variable(number) if PARAMETERS.contains(&number))
 }
 
 pub(super) fn reads_parameter(expr: &Expr) -> bool {
@@ -136,8 +138,10 @@ pub(super) fn has_parameters(plan: &mut Plan) -> bool {
 }
 
 pub(super) fn with_arguments(mut expr: Expr, arguments: &[Expr]) -> Expr {
-    if let Op::Variable(number @ FIRST_PARAMETER..) = expr.op {
-        return arguments[number - FIRST_PARAMETER].clone();
+    if let Op::Variable(number) = expr.op
+        && PARAMETERS.contains(&number)
+    {
+        return arguments[number - PARAMETERS.start].clone();
     }
     expr.args = expr.args.into_iter().map(|arg| with_arguments(arg, arguments)).collect();
     expr

@@ -46,6 +46,14 @@ impl<'a> Planner<'a> {
         columns: &[Ident],
         rows: &[Spanned<Vec<Expr>>],
     ) -> Result<Insert> {
+        let relation = self.values_target(target)?;
+        let slots = slots(relation, target, columns)?;
+        let rows = rows.iter().map(|row| self.inserted_row(relation, &slots, row));
+        Ok(Insert { relation: relation.id, rows: rows.collect::<Result<_>>()? })
+    }
+
+    /// The relation of this name, if statements may write rows to it.
+    pub(super) fn values_target(&self, target: &Ident) -> Result<&'a Relation> {
         let refuse = |message: String| Error::new(Code::InvalidStatement, message).at(target.span);
         if self.settings.flag(&Setting::INSERT_VALUES) == Some(false) {
             return Err(refuse(format!("'{}' is false", Setting::INSERT_VALUES.name)));
@@ -62,9 +70,7 @@ impl<'a> Planner<'a> {
             let message = format!("the rows of \"{target}\" are computed by its query");
             return Err(refuse(message).hint("Insert into one of its sources."));
         }
-        let slots = slots(relation, target, columns)?;
-        let rows = rows.iter().map(|row| self.inserted_row(relation, &slots, row));
-        Ok(Insert { relation: relation.id, rows: rows.collect::<Result<_>>()? })
+        Ok(relation)
     }
 
     fn inserted_row(

@@ -8,6 +8,7 @@ mod derived;
 mod encodings;
 mod file;
 mod insert;
+mod modify;
 mod properties;
 mod remove;
 mod replace;
@@ -26,6 +27,7 @@ use freshet_plan::QueryId;
 
 pub use columns::schema_text;
 pub use insert::{Insert, InsertedRow};
+pub use modify::Modification;
 pub use topic::{Retain, TopicRequest, asserted_topic};
 
 use crate::ast::{DataType, Ident, RelationKind};

@@ -387,6 +387,10 @@ impl Coordinator {
         self.start_select(select, None).map(|id| (id, Self::private_relation(id)))
     }
 
+    pub fn stages(&self, id: DataflowId) -> Vec<StageMetrics> {
+        self.dataflows.get(&id).map(|dataflow| dataflow.stages.clone()).unwrap_or_default()
+    }
+
     pub fn remove(&mut self, id: DataflowId) {
         let Some(dataflow) = self.dataflows.remove(&id) else { return };
         self.broadcast(Command::Remove(id));
@@ -415,7 +419,14 @@ impl Coordinator {
         }
     }
 
-    pub fn insert(&mut self, id: RelationId, row: &[Value], time: Option<i64>) -> Result<()> {
+    /// With a negative `diff`, writes a tombstone for the row's key.
+    pub fn insert(
+        &mut self,
+        id: RelationId,
+        row: &[Value],
+        time: Option<i64>,
+        diff: i64,
+    ) -> Result<()> {
         let process = Arc::clone(&self.process);
         // Rows without a key take the partitions in turn.
         let position = Position { partition: self.new_id() as u32, ..Position::MIN };
@@ -436,7 +447,7 @@ impl Coordinator {
         let row: Vec<_> = row.iter().map(Value::datum).collect();
         let mut rows = Rows::default();
         let partition = encoder
-            .encode(&Change { row: &row, diff: 1, stamp: &stamp }, rows.packed.buffer())
+            .encode(&Change { row: &row, diff, stamp: &stamp }, rows.packed.buffer())
             .map_err(Failure)?;
         rows.packed.seal(partition, 0, 1);
         rows.stamp(&stamp, &[]);
