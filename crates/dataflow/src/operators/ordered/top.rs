@@ -4,7 +4,7 @@
 //! an offset skips included. If ranks are needed, each entry follows its rank.
 //! State: the winners and, if the input can retract one, every row.
 
-use std::iter::{once_with, repeat_n};
+use std::iter::repeat_n;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -17,10 +17,10 @@ use super::{Layout, RouteEntries};
 use crate::collection::{Collection, Index};
 use crate::lower::Lowering;
 use crate::operators::arrange::commit;
-use crate::rows::{Chunk, Key, Packed, Rows, add_sorted};
+use crate::rows::{Chunk, Key, Packed, Rows, add_sorted, by_hash};
 use crate::scan::Pick;
 use crate::stage::{Epoch, Operator, Output};
-use crate::trace::{Arrangement, Sweeper};
+use crate::trace::{Arrangement, Cursor, Snapshot, Sweeper};
 
 struct Top {
     layout: Layout,
@@ -77,6 +77,43 @@ impl Top {
             rows = rows.saturating_add(count);
         }
     }
+
+    /// Adds the changes to the winners of the partitions of some consolidated rows. The cursors
+    /// read the state as it was before those.
+    fn rank<'a>(
+        &self,
+        rows: &'a Packed,
+        mut winners: Cursor<'a>,
+        all: &mut Option<Cursor<'a>>,
+        changes: &mut Packed,
+    ) {
+        let (mut old, mut new) = (Vec::new(), Packed::default());
+        for group in rows.groups() {
+            let Key { hash, bytes: key } = rows.get(group.start).into();
+            old.clear();
+            old.extend(winners.seek(hash, key));
+            // The copies of a row may have a rank each.
+            let copies =
+                old.chunk_by(|a, b| self.keeps_ranks && self.entry(a.0) == self.entry(b.0));
+            let entries = copies.map(|all| (self.entry(all[0].0), all.iter().map(|it| it.1).sum()));
+            let changed = values(rows, group);
+            match (all.as_mut(), old.last()) {
+                // All rows before the last winner were winners. Starting there spares a walk over
+                // those that have been retracted but are not merged away yet.
+                (Some(all), Some(&(last, _))) => {
+                    let last = self.entry(last);
+                    let before = entries.take_while(|&(entry, _)| entry < last);
+                    let entries = before.chain(all.seek(hash, key).from(last));
+                    self.choose(add_sorted(entries, changed), &mut new);
+                }
+                _ => self.choose(add_sorted(entries, changed), &mut new),
+            }
+            let retracted = old.iter().map(|&(winner, count)| (winner, -count));
+            for (winner, diff) in add_sorted(retracted, values(&new, 0..new.len())) {
+                changes.push_parts(hash, key, winner, diff);
+            }
+        }
+    }
 }
 
 fn values(rows: &Packed, range: Range<usize>) -> impl Iterator<Item = (&[u8], i64)> {
@@ -92,40 +129,24 @@ impl Operator for Top {
         if self.chunks.is_empty() || self.last == 0 {
             return self.chunks.clear();
         }
-        let rows = Arc::new(Rows::concat(std::mem::take(&mut self.chunks)).consolidated().packed);
+        let parts = by_hash(std::mem::take(&mut self.chunks));
+        let mut changes = Rows::with_room_for(&parts, 1);
+        let mut arrived = Rows::with_room_for(&parts, self.all.is_some().into());
+        self.all.iter().for_each(|all| self.sweeper.sweep(all));
+        let (winners, all) =
+            (self.winners.snapshot(), self.all.as_ref().map(Arrangement::snapshot));
+        for part in parts.into_iter().map(Rows::consolidated) {
+            let mut all = all.as_ref().map(Snapshot::cursor);
+            self.rank(&part.packed, winners.cursor(), &mut all, &mut changes.packed);
+            if let Some(all) = &all {
+                self.sweeper.count(all);
+                arrived.append(&part.packed, &part.stamps);
+            }
+        }
         if let Some(all) = &self.all {
-            self.sweeper.sweep(all);
-            all.insert(epoch.number, Arc::clone(&rows));
+            arrived.packed.shrink_to_fit();
+            all.insert(epoch.number, Arc::new(arrived.packed));
         }
-        let snapshots = (self.winners.snapshot(), self.all.as_ref().map(Arrangement::snapshot));
-        let (mut winners, mut all) =
-            (snapshots.0.cursor(), snapshots.1.as_ref().map(|all| all.cursor()));
-        let (mut old, mut new, mut changes) = (Vec::new(), Packed::default(), Rows::default());
-        for group in rows.groups() {
-            let Key { hash, bytes: key } = rows.get(group.start).into();
-            old.clear();
-            old.extend(winners.seek(hash, key));
-            // The copies of a row may have a rank each.
-            let copies =
-                old.chunk_by(|a, b| self.keeps_ranks && self.entry(a.0) == self.entry(b.0));
-            let entries = copies.map(|all| (self.entry(all[0].0), all.iter().map(|it| it.1).sum()));
-            let known = add_sorted(entries, values(&rows, group));
-            match (&mut all, old.last()) {
-                // All rows before the last winner were winners. Starting there spares a walk over
-                // those that have been retracted but are not merged away yet.
-                (Some(all), Some(&(last, _))) => {
-                    let last = self.entry(last);
-                    let rest = once_with(move || { all }.seek(hash, key).from(last)).flatten();
-                    self.choose(known.take_while(|&(entry, _)| entry < last).chain(rest), &mut new);
-                }
-                _ => self.choose(known, &mut new),
-            }
-            let retracted = old.iter().map(|&(winner, count)| (winner, -count));
-            for (winner, diff) in add_sorted(retracted, values(&new, 0..new.len())) {
-                changes.packed.push_parts(hash, key, winner, diff);
-            }
-        }
-        all.iter().for_each(|all| self.sweeper.count(all));
         commit(&self.winners, epoch, changes, out);
     }
 }

@@ -29,7 +29,7 @@ enum Call {
     Shift { value: usize, by: i64, default: usize },
     FirstValue(usize, Frame),
     LastValue(usize, Frame),
-    Aggregate(Slide, Frame),
+    Aggregate(Box<Slide>, Frame),
 }
 
 /// The values of a stretch's rows.
@@ -64,7 +64,7 @@ impl Calls {
             OverCall::FirstValue(value, frame) => Call::FirstValue(place(value), *frame),
             OverCall::LastValue(value, frame) => Call::LastValue(place(value), *frame),
             OverCall::Aggregate(call, frame) => {
-                Call::Aggregate(Slide::new(call, frame, place), *frame)
+                Call::Aggregate(Slide::new(call, frame, place).into(), *frame)
             }
         };
         Self {

@@ -25,7 +25,7 @@ use crate::collection::{Collection, Index};
 use crate::lower::Lowering;
 use crate::operators::arrange::commit;
 use crate::operators::upsert::replace;
-use crate::rows::{Chunk, Key, Packed, Rows};
+use crate::rows::{Chunk, Key, Packed, Rows, by_hash};
 use crate::scan::Pick;
 use crate::stage::{Epoch, Operator, Output};
 use crate::trace::{Arrangement, Sweeper};
@@ -47,24 +47,26 @@ impl Operator for Over {
         if self.chunks.is_empty() {
             return;
         }
-        let rows = Rows::concat(std::mem::take(&mut self.chunks)).consolidated().packed;
+        let parts = by_hash(std::mem::take(&mut self.chunks));
+        let mut changes = Rows::with_room_for(&parts, 2);
         self.sweeper.sweep(&self.arrangement);
         let snapshot = self.arrangement.snapshot();
-        let mut cursor = snapshot.cursor();
-        let (mut stretch, mut changes) = (Stretch::default(), Rows::default());
-        let (mut values, mut value) = (Vec::new(), Vec::new());
-        for group in rows.groups() {
-            let key: Key<'_> = rows.get(group.start).into();
-            self.reader.each_stretch(&rows, group, &mut cursor, &mut stretch, |stretch| {
-                values.clear();
-                for member in &stretch.members {
-                    values.extend(unpack(key.bytes).chain(unpack(member.entry)));
-                }
-                self.calls.compute(stretch, &values);
-                write(stretch, &self.calls, key, &mut value, &mut changes.packed);
-            });
+        for Rows { packed: rows, .. } in parts.into_iter().map(Rows::consolidated) {
+            let (mut cursor, mut stretch) = (snapshot.cursor(), Stretch::default());
+            let (mut values, mut value) = (Vec::new(), Vec::new());
+            for group in rows.groups() {
+                let key: Key<'_> = rows.get(group.start).into();
+                self.reader.each_stretch(&rows, group, &mut cursor, &mut stretch, |stretch| {
+                    values.clear();
+                    for member in &stretch.members {
+                        values.extend(unpack(key.bytes).chain(unpack(member.entry)));
+                    }
+                    self.calls.compute(stretch, &values);
+                    write(stretch, &self.calls, key, &mut value, &mut changes.packed);
+                });
+            }
+            self.sweeper.count(&cursor);
         }
-        self.sweeper.count(&cursor);
         commit(&self.arrangement, epoch, changes, out);
     }
 }
