@@ -304,12 +304,10 @@ impl Session {
             let _unchanging = self.engine.changer();
             let insert =
                 self.plan("", |planner| Ok(planner.insert_values(target, columns, rows)?))?;
-            for row in insert.rows {
-                runtime.insert(insert.relation, row.values, row.time)?;
-            }
+            prepared::hand_over(runtime, insert)?;
         }
         if self.engine.is_following() {
-            runtime.commit()?;
+            runtime.commit_and_apply()?;
         }
         Ok(Outcome::Silent)
     }

@@ -7,7 +7,7 @@ use freshet_sql::ast::{self, Argument, ExprKind, Ident, Spanned, Statement};
 use freshet_sql::{Catalog, Code, Insert, InsertedRow, StatementText, bind_select, parameters};
 
 use super::Session;
-use crate::runtime::Rows;
+use crate::runtime::{Rows, Runtime};
 use crate::{Error, Result};
 
 /// What is known of a statement before its parameters have values.
@@ -165,7 +165,7 @@ impl Session {
         Ok(())
     }
 
-    /// Writes the rows, and waits until they are durable.
+    /// Writes the rows, and waits until they are durable and any later query sees their effect.
     pub fn write(&self, writes: Writes) -> Result<()> {
         let runtime = self.engine.runtime();
         {
@@ -174,14 +174,19 @@ impl Session {
                 let message = "the rows' stream or table was changed before they were committed";
                 return Err(Error::Failed(message.into()));
             }
-            for insert in writes.inserts {
-                for row in insert.rows {
-                    runtime.insert(insert.relation, row.values, row.time)?;
-                }
-            }
+            writes.inserts.into_iter().try_for_each(|insert| hand_over(runtime, insert))?;
         }
-        Ok(runtime.commit()?)
+        Ok(runtime.commit_and_apply()?)
     }
+}
+
+/// Rows that take the clock's time go together, so that they share one epoch and one commit.
+pub(super) fn hand_over(runtime: &Runtime, Insert { relation, rows }: Insert) -> Result<()> {
+    let mut rows = rows.into_iter();
+    if rows.as_slice().iter().any(|row| row.time.is_some()) {
+        return Ok(rows.try_for_each(|row| runtime.insert(relation, row.values, row.time))?);
+    }
+    Ok(runtime.modify(relation, rows.map(|row| row.values).collect(), false)?)
 }
 
 fn footprint(value: &Value) -> usize {
