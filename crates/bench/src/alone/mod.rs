@@ -3,6 +3,7 @@
 mod formats;
 mod functions;
 mod scripts;
+mod server;
 
 use std::time::Instant;
 
@@ -19,6 +20,9 @@ pub const ALL: &[(&str, Benchmark)] = &[
     ("window-memory", scripts::window_memory),
     ("fine-hops", scripts::fine_hops),
     ("processes", scripts::processes),
+    ("subscribers", server::subscribers),
+    ("queries", server::queries),
+    ("idle", server::idle),
     ("formats", formats::run),
     ("functions", functions::run),
 ];
