@@ -3,6 +3,10 @@
 mod command_line;
 mod docs;
 mod kafka;
+mod rest;
+mod rest_clients;
+mod rest_guards;
+mod rest_support;
 mod scripts;
 mod support;
 mod test_command;

@@ -17,7 +17,7 @@ pub enum Error {
     ReadOnly,
     #[error("there are {0} push queries already, which is the limit (--max-push-queries)")]
     TooManyPushQueries(usize),
-    #[error("the query was cancelled at its time limit of {0:?} (--query-timeout)")]
+    #[error("the query went past its time limit of {0:?} (--query-timeout)")]
     TimedOut(Duration),
     #[error("the query was ended because its client did not keep up with the rows")]
     Slow,

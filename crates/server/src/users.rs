@@ -82,8 +82,8 @@ impl Users {
         if name.is_empty() || name.contains(|c: char| c == ':' || c.is_control()) {
             return Err(SetupError("a user needs a name without colons or control codes".into()));
         }
-        if password.is_empty() || password.ends_with(' ') {
-            return Err(SetupError("a password cannot be empty or end with a space".into()));
+        if password.is_empty() {
+            return Err(SetupError("the password is empty".into()));
         }
         let verifier = Verifier::derive(password, random()[..SALT_BYTES].to_vec(), ITERATIONS);
         self.0.insert(name.to_owned(), User { role, verifier });

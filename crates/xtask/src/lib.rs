@@ -1,4 +1,4 @@
-//! Test and benchmark set-up: Kafka's jars, a broker to run from them, and a Python environment.
+//! Test and benchmark set-up: Kafka's jars, a broker to run from them, and packages for Python and Node.
 //!
 //! What is fetched stays under `target/`, and is fetched again when its recipe changes.
 
@@ -12,7 +12,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 
 pub use broker::Broker;
-pub use tools::{kafka_classpath, python};
+pub use tools::{kafka_classpath, node_modules, python};
 
 /// The root of the workspace.
 pub fn root() -> &'static Path {
@@ -38,6 +38,7 @@ fn how_to_install(program: &str) -> Option<&'static str> {
             Some("JDK 17 or later: `apt install default-jdk-headless` or `brew install openjdk`")
         }
         "mvn" => Some("Maven: `apt install maven` or `brew install maven`"),
+        "npm" => Some("Node.js 18 or later: `apt install npm` or `brew install node`"),
         "python3" => {
             Some("Python 3.11 or later: `apt install python3-venv` or `brew install python`")
         }

@@ -4,12 +4,12 @@ use std::env;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
-use xtask::{Broker, kafka_classpath, python, root, run};
+use xtask::{Broker, kafka_classpath, node_modules, python, root, run};
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
-  test [ARGS]   Run `cargo test --workspace ARGS` with a Kafka broker and Python at hand
+  test [ARGS]   Run `cargo test --workspace ARGS` with a Kafka broker, Python and Node at hand
   bench [ARGS]  Build for release and run `freshet-bench ARGS`
   broker        Run a Kafka broker until Ctrl-C, and print the variables that tests read
   python        Print the path of the Python that has the tests' packages";
@@ -53,12 +53,13 @@ fn broker() -> Result<()> {
 }
 
 /// Starts a broker, and gives the variables through which tests find it and the other tools.
-fn test_environment() -> Result<(Broker, [(&'static str, String); 3])> {
+fn test_environment() -> Result<(Broker, [(&'static str, String); 4])> {
     let (classpath, python) = (kafka_classpath()?, python()?);
     let broker = Broker::start()?;
     let variables = [
         ("FRESHET_TEST_KAFKA", broker.address().to_owned()),
         ("FRESHET_TEST_KAFKA_CLASSPATH", classpath),
+        ("FRESHET_TEST_NODE_PATH", node_modules()?.display().to_string()),
         ("FRESHET_TEST_PYTHON", python.display().to_string()),
     ];
     Ok((broker, variables))

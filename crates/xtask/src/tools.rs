@@ -1,4 +1,4 @@
-//! Jars from Maven and packages from PyPI.
+//! Jars from Maven and packages from PyPI and npm.
 
 use std::fs::{self, File};
 use std::io::stderr;
@@ -34,6 +34,21 @@ pub fn python() -> Result<PathBuf> {
             .stdout(stderr()))
     })?;
     Ok(environment.join(INTERPRETER))
+}
+
+/// The packages of `tests/clients/package-lock.json`, for `NODE_PATH`.
+pub fn node_modules() -> Result<PathBuf> {
+    let project = fetched("node", "tests/clients/package-lock.json", |lock, directory| {
+        fs::create_dir(directory)?;
+        for name in ["package.json", "package-lock.json"] {
+            fs::copy(lock.with_file_name(name), directory.join(name))?;
+        }
+        run(Command::new("npm")
+            .args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"])
+            .current_dir(directory)
+            .stdout(stderr()))
+    })?;
+    Ok(project.join("node_modules"))
 }
 
 /// `target/<name>`, which `fetch` fills unless it has done so from the same recipe.

@@ -10,6 +10,7 @@ use std::time::Duration;
 pub use args::{ServerArgs, UserArgs};
 use freshet_engine::{Config, Engine, Outcome, Session};
 use freshet_server::{Endpoint, Limits, SetupError, Stopper, Tls, Users};
+use freshet_sql::Catalog;
 use freshet_sql::ast::Statement;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -58,8 +59,8 @@ pub fn server(args: ServerArgs) -> Result<Exit> {
     let engine = Engine::open(config)?;
     stop_on_signals(endpoint.stopper())?;
     if let Some(script) = script {
-        let mut session = engine.session();
-        join(spawn_statements(move || run_script(&mut session, &script))?)?;
+        let (mut session, recovered) = (engine.session(), engine.catalog().clone());
+        join(spawn_statements(move || run_script(&mut session, &script, &recovered))?)?;
     }
     engine.follow()?;
     endpoint.serve(engine.clone()).map_err(Failure::failed)?;
@@ -68,7 +69,7 @@ pub fn server(args: ServerArgs) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn run_script(session: &mut Session, script: &Script) -> Result<()> {
+fn run_script(session: &mut Session, script: &Script, recovered: &Catalog) -> Result<()> {
     let outer = session.set_directory(script.directory()?);
     for text in script.statements() {
         let blame = |error| script.blame(text, error);
@@ -78,14 +79,31 @@ fn run_script(session: &mut Session, script: &Script) -> Result<()> {
             let error = freshet_sql::Error::new(freshet_sql::Code::InvalidStatement, why);
             return Err(blame(error.hint("Send it from a client.").into()));
         }
+        if has_run(&statement, text.text, recovered) {
+            continue;
+        }
         match session.execute_parsed(&statement, text).map_err(blame)? {
-            Outcome::RunScript(path) => run_script(session, &script.include(text, &path)?)?,
+            Outcome::RunScript(path) => {
+                run_script(session, &script.include(text, &path)?, recovered)?
+            }
             Outcome::Done(done) => tracing::info!(result = done.message, "executed"),
             _ => {}
         }
     }
     session.set_directory(outer);
     Ok(())
+}
+
+/// Whether the catalog that the server started with shows a statement's effect.
+fn has_run(statement: &Statement, text: &str, recovered: &Catalog) -> bool {
+    match statement {
+        Statement::InsertValues { target, .. } => recovered.find(&target.name).is_some(),
+        Statement::CreateType { name, .. } => recovered.types().contains_key(&name.name),
+        _ => {
+            recovered.entries().any(|entry| entry.statement == text)
+                || recovered.queries().iter().any(|query| query.statement == text)
+        }
+    }
 }
 
 /// Text for a person at a terminal; otherwise one JSON object a line.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
@@ -14,7 +15,7 @@ use base64::prelude::BASE64_STANDARD as BASE64;
 use tokio::sync::Semaphore;
 
 use super::error::{FORBIDDEN, UNAUTHENTICATED};
-use super::{Api, ApiError, Result, blocking};
+use super::{Api, ApiError, Result, blocking, request};
 use crate::{Client, Config, Role, Server, lock, users};
 
 /// Who made a request.
@@ -50,13 +51,20 @@ impl Default for Logins {
 
 pub async fn check_address(State(api): State<Arc<Api>>, request: Request, next: Next) -> Response {
     let mut response = match objection(&api.server.config, &request) {
-        Some(why) => ApiError::new(FORBIDDEN, why).into_response(),
+        Some(why) => refuse(request, ApiError::new(FORBIDDEN, why)).await,
         None => next.run(request).await,
     };
     let headers = response.headers_mut();
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     headers.insert(header::X_FRAME_OPTIONS, HeaderValue::from_static("DENY"));
     response
+}
+
+/// Some clients lose an answer that comes before they have sent their body, so it waits a little.
+async fn refuse(request: Request, error: ApiError) -> Response {
+    let discarded = request::discard(request.into_body().into_data_stream());
+    tokio::time::timeout(Duration::from_secs(1), discarded).await.ok();
+    error.into_response()
 }
 
 fn objection(config: &Config, request: &Request) -> Option<&'static str> {
@@ -104,7 +112,7 @@ pub async fn authenticate(
         }
         Err(error) => {
             let challenge = r#"Basic realm="freshet", charset="UTF-8""#;
-            ([(header::WWW_AUTHENTICATE, challenge)], error).into_response()
+            ([(header::WWW_AUTHENTICATE, challenge)], refuse(request, error).await).into_response()
         }
     }
 }
@@ -114,8 +122,7 @@ fn credentials(request: &Request) -> Option<(String, String)> {
     let (_, encoded) = header.split_once(' ').filter(|(s, _)| s.eq_ignore_ascii_case("basic"))?;
     let decoded = String::from_utf8(BASE64.decode(encoded.trim()).ok()?).ok()?;
     let (name, password) = decoded.split_once(':')?;
-    // npm's ksqldb-client adds a space. No stored password ends with one.
-    Some((name.to_owned(), password.trim_end_matches(' ').to_owned()))
+    Some((name.to_owned(), password.to_owned()))
 }
 
 async fn log_in(api: Arc<Api>, name: String, password: String) -> Result<Role> {

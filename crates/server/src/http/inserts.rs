@@ -42,10 +42,10 @@ pub async fn stream(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response> {
-    caller.client().require_admin()?;
     let content_type = request::accepted(&headers, &[DELIMITED, JSON])?.unwrap_or(DELIMITED);
     let mut lines = Lines::new(body);
     let first = lines.next().await?;
+    caller.client().require_admin()?;
     let Opening { target, context } = request::parse(&first.unwrap_or_default())?;
     let stopping = caller.server.stopping.clone();
     let mut inserter = blocking(move || Inserter::new(context.client(&caller)?, &target)).await?;
@@ -69,7 +69,9 @@ pub async fn stream(
                 drop(counts.send(Err(error)));
                 drop(counts);
                 // A client that sends all its rows before it reads must be able to finish.
-                stopping.run_until_cancelled(lines.discard()).await;
+                if let Some(rest) = lines.chunks {
+                    stopping.run_until_cancelled(request::discard(rest)).await;
+                }
                 return;
             }
         }
@@ -154,11 +156,6 @@ impl Lines {
             next = more.flatten().unwrap_or(Ok(None));
         }
         (lines, next.err())
-    }
-
-    async fn discard(self) {
-        let Some(mut chunks) = self.chunks else { return };
-        while let Ok(Some(_)) = request::next_chunk(&mut chunks).await {}
     }
 }
 

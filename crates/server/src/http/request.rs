@@ -78,6 +78,10 @@ pub async fn next_chunk(chunks: &mut BodyDataStream) -> Result<Option<Bytes>> {
     chunks.next().await.transpose().map_err(broken)
 }
 
+pub async fn discard(mut chunks: BodyDataStream) {
+    while let Some(Ok(_)) = chunks.next().await {}
+}
+
 pub fn check_size(bytes: usize) -> Result<()> {
     if bytes <= Limits::REQUEST_BYTES {
         return Ok(());
