@@ -1,5 +1,7 @@
 //! The text of doubles, dates and times. Nothing here allocates.
 
+use std::fmt::Write;
+
 use arrayvec::ArrayString;
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -24,6 +26,12 @@ pub fn double(value: f64) -> Text {
         size if size.is_nan() => out.push_str("NaN"),
         f64::INFINITY => out.push_str("Infinity"),
         size @ (0.0 | 1e-3..1e7) => out.push_str(buffer.format_finite(size)),
+        // Java gives at least two digits, and only here is the second not a zero.
+        size @ ..=1e-322 => {
+            let mut nearest = Text::new();
+            write!(nearest, "{size:.1e}").expect("two digits fit");
+            scientific(&mut out, &nearest);
+        }
         size => scientific(&mut out, buffer.format_finite(size)),
     }
     out
@@ -101,12 +109,14 @@ pub fn parse_date(text: &str) -> Result<i64, &'static str> {
 
 /// Reads `10:11`, `10:11:12` or `10:11:12.123` as milliseconds. Further digits are dropped.
 pub fn parse_time(text: &str) -> Result<i64, &'static str> {
-    let time = Reader::whole(text, Reader::time).filter(|_| text.contains(':'));
+    let time = Reader::whole(text, Reader::time).filter(|&time| time < MILLIS_PER_DAY);
+    let time = time.filter(|_| text.contains(':'));
     time.ok_or("expected a time such as 10:11:12")
 }
 
 /// Reads `2024-03-09T10:11:12.123` as milliseconds since 1970. Any trailing part may be left out,
 /// a space may stand for the `T`, and `Z`, `+02`, `+0200` or `+02:00` may follow the time.
+/// `24:00` is the end of the day.
 pub fn parse_timestamp(text: &str) -> Result<i64, &'static str> {
     Reader::whole(text, Reader::timestamp).ok_or("expected a timestamp such as 2024-03-09T10:11:12")
 }
@@ -160,8 +170,8 @@ impl<'a> Reader<'a> {
             let width = self.digits_ahead().clamp(1, 9);
             millis = self.number(width)? * 1000 / 10i64.pow(width as u32);
         }
-        (hour < 24 && minute < 60 && second < 60)
-            .then_some(((hour * 60 + minute) * 60 + second) * 1000 + millis)
+        let time = ((hour * 60 + minute) * 60 + second) * 1000 + millis;
+        (time <= MILLIS_PER_DAY && minute < 60 && second < 60).then_some(time)
     }
 
     fn timestamp(&mut self) -> Option<i64> {
@@ -193,7 +203,7 @@ mod tests {
     #[test]
     fn doubles_are_spelled_as_in_java() {
         let spellings = "0.0 -0.0 0.001 9.9E-4 1.5E-7 100.0 9999999.5 1.0E7 1.2345E10 -1.0E21 \
-                         1.7976931348623157E308 NaN Infinity -Infinity";
+                         1.7976931348623157E308 4.9E-324 -9.9E-324 2.0E-323 NaN Infinity -Infinity";
         for text in spellings.split(' ') {
             assert_eq!(double(text.parse().unwrap()).as_str(), text);
         }
@@ -214,6 +224,7 @@ mod tests {
         for (text, expected) in [
             ("2024", "2024-01-01T00:00:00.000"),
             ("2024-02-29T10", "2024-02-29T10:00:00.000"),
+            ("2024-02-29T24", "2024-03-01T00:00:00.000"),
             ("2024-03-09 10:11:12.5", "2024-03-09T10:11:12.500"),
             ("2024-03-09T10:11:12.123999Z", "2024-03-09T10:11:12.123"),
             ("2024-03-09T10:11+0200", "2024-03-09T08:11:00.000"),
@@ -230,14 +241,14 @@ mod tests {
             "24",
             "2023-02-29",
             "2024-13",
-            "2024-03-09T24:00",
+            "2024-03-09T24:01",
             "2024-03-09T10:11+2",
             "20240309",
             "é",
         ] {
             assert!(parse_timestamp(text).is_err(), "{text}");
         }
-        assert!(parse_time("10").is_err() && parse_time("10:60").is_err());
+        assert!(["10", "10:60", "24:00"].iter().all(|text| parse_time(text).is_err()));
         assert!(parse_date("2024-03-09T10:11").is_err());
     }
 

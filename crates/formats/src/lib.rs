@@ -7,6 +7,7 @@
 mod avro;
 mod codec;
 mod csv;
+pub mod debezium;
 mod display;
 mod encoding;
 mod format;

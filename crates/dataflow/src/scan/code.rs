@@ -22,7 +22,8 @@ pub enum Code {
 
 pub enum Source {
     Column(usize),
-    Expr(Compiled),
+    /// With the columns that it reads.
+    Expr(Compiled, Vec<usize>),
     Result(usize, Box<AggregateCall>),
     Time,
     Partition,
@@ -87,7 +88,11 @@ pub fn compile(ops: &[Op], decoded: Option<&[usize]>) -> Vec<(usize, Code)> {
             Op::Step(Step::Project(exprs)) => {
                 let source = |expr: &Expr| match expr.as_column() {
                     Some(column) => Source::Column(places.of(column)),
-                    None => Source::Expr(places.compile(expr)),
+                    None => {
+                        let mut reads = Vec::new();
+                        expr.visit_columns(&mut |column| reads.push(places.of(column)));
+                        Source::Expr(places.compile(expr), reads)
+                    }
                 };
                 places.project(exprs.iter().map(source).collect())
             }

@@ -50,7 +50,18 @@ impl<'a> Run<'a, '_> {
                                 self.stack.push(row[*column]);
                                 continue;
                             }
-                            Source::Expr(expr) => expr.eval(row, context),
+                            // A record with a null value has only its key to compute from.
+                            Source::Expr(_, reads)
+                                if self.null_value && reads.iter().any(|&at| row[at].is_null()) =>
+                            {
+                                Ok(Datum::Null)
+                            }
+                            Source::Time | Source::Partition | Source::Offset
+                                if self.null_value =>
+                            {
+                                Ok(Datum::Null)
+                            }
+                            Source::Expr(expr, _) => expr.eval(row, context),
                             Source::Result(column, call) => call.finish(row[*column], context),
                             Source::Time => Ok(Datum::Int(stamp.time)),
                             Source::Partition => Ok(Datum::Int(stamp.position.partition.into())),

@@ -12,6 +12,8 @@ use freshet_dataflow::{Chunk, DataflowId, Epoch, Fault, Mark, Read, Spec, Standi
 use freshet_plan::{Relation, RelationId};
 use serde::{Deserialize, Serialize};
 
+use super::record::Origin;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CursorId(pub u64);
 
@@ -29,7 +31,7 @@ pub enum Feed {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Destination {
-    Topic { relation: Arc<Relation>, partitions: u32, ordered: bool },
+    Topic { relation: Arc<Relation>, partitions: u32, ordered: bool, origin: Origin },
     File { relation: Arc<Relation> },
     Client,
 }

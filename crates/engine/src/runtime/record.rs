@@ -6,7 +6,8 @@ use freshet_connectors::log::{Record, partition_for};
 use freshet_data::Datum;
 use freshet_dataflow::{Change, Chunk};
 use freshet_formats::{EncodeError, Encoded, Encoder, Format, WindowSuffix};
-use freshet_plan::{Kind, Relation, Role, WindowedKey};
+use freshet_plan::{Kind, Node, Query, Relation, Role, Step, WindowedKey};
+use serde::{Deserialize, Serialize};
 
 use super::process::Process;
 use super::{Failure, Result};
@@ -29,14 +30,16 @@ pub fn window_suffix(window: WindowedKey) -> WindowSuffix {
 pub struct Part {
     encoder: Box<dyn Encoder>,
     columns: Vec<usize>,
+    /// It waits until the registry answers and accepts its schema.
+    waits: bool,
 }
 
 impl Part {
     pub fn new(encoder: Box<dyn Encoder>, columns: Vec<usize>) -> Self {
-        Self { encoder, columns }
+        Self { encoder, columns, waits: true }
     }
 
-    /// Tells whether anything was written; a null is not. It waits out a registry's outage.
+    /// Tells whether anything was written; a null is not.
     #[inline]
     pub fn encode(
         &mut self,
@@ -60,10 +63,31 @@ impl Part {
             self.encoder.encode(datums, out)
         };
         let encoded = process.outlast(attempt, |result| match result {
-            Err(EncodeError::Unavailable(reason)) => Some(reason),
+            Err(EncodeError::Unavailable(reason)) if self.waits => Some(reason),
             _ => None,
         });
         encoded.map(|encoded| encoded == Encoded::Written).map_err(|error| error.to_string())
+    }
+}
+
+/// What makes the rows that are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    /// `INSERT … VALUES`, whose user is told at once if the registry is in the way.
+    Insert,
+    Query {
+        /// Key columns that are all NULL stand for a null key that was read.
+        keeps_key: bool,
+        /// The records' times come from a `TIMESTAMP` column.
+        states_time: bool,
+    },
+}
+
+impl Origin {
+    pub fn of(query: &Query) -> Self {
+        let states_time = matches!(&query.plan.node, Node::Map { steps, .. }
+            if matches!(steps.last(), Some(Step::SetTime(_))));
+        Self::Query { keeps_key: query.keeps_key, states_time }
     }
 }
 
@@ -78,15 +102,24 @@ pub struct RecordEncoder {
     /// Records with a NULL key replace each other too, so they must share a partition.
     keeps_order: bool,
     key_is_json: bool,
+    /// Several key columns form a record even if all are NULL.
+    key_is_record: bool,
+    states_time: bool,
     process: Arc<Process>,
 }
 
 impl RecordEncoder {
-    pub fn new(relation: &Relation, partitions: u32, process: &Arc<Process>) -> Result<Self> {
+    pub fn new(
+        relation: &Relation,
+        partitions: u32,
+        origin: Origin,
+        process: &Arc<Process>,
+    ) -> Result<Self> {
         let storage = relation.storage.as_ref().expect("a relation with a topic has storage");
         let part = |encoding, role| {
             let encoder = freshet_formats::encoder(encoding, process.config.registry.as_ref());
-            Ok(Part::new(encoder.map_err(Failure::of)?, relation.columns(role)))
+            let part = Part::new(encoder.map_err(Failure::of)?, relation.columns(role));
+            Ok(Part { waits: origin != Origin::Insert, ..part })
         };
         let key = storage.key.as_ref().filter(|key| !key.fields.is_empty());
         let start = relation.columns(&Role::WindowStart).first().copied();
@@ -98,6 +131,9 @@ impl RecordEncoder {
             needs_key: relation.kind == Kind::Table && process.config.kafka,
             keeps_order: relation.kind == Kind::Table || relation.window.is_some(),
             key_is_json: key.is_some_and(|key| key.format == Format::Json),
+            key_is_record: key.is_some_and(|key| key.fields.len() > 1)
+                && !matches!(origin, Origin::Query { keeps_key: true, .. }),
+            states_time: matches!(origin, Origin::Query { states_time: true, .. }),
             process: Arc::clone(process),
         })
     }
@@ -109,10 +145,17 @@ impl RecordEncoder {
         out: &mut Vec<u8>,
     ) -> std::result::Result<u32, String> {
         let Change { row, diff, stamp } = *change;
+        if self.states_time && diff > 0 && stamp.time < 0 {
+            let time = stamp.time;
+            return Err(format!("the TIMESTAMP {time} is before 1970, which a topic cannot hold"));
+        }
         let start = out.len() + PREFIX;
         out.resize(start, 0);
         let mut has_key = match &mut self.key {
-            Some(key) if key.columns.iter().any(|&column| !row[column].is_null()) => {
+            Some(key)
+                if self.key_is_record
+                    || key.columns.iter().any(|&column| !row[column].is_null()) =>
+            {
                 key.encode(row, out, &self.process)?
             }
             _ => false,

@@ -115,6 +115,10 @@ fn widen_list(lead: &Type, item: &Expr) -> Result<Type, TypeError> {
         (Type::Struct(lead), Op::Struct, Type::Struct(fields), _) => {
             merge_fields(lead, fields, |lead, index| widen_list(lead, &item.args[index]))
         }
+        // In `ARRAY['3', NULL]` the NULL has become a STRING, which it need not stay.
+        (_, Op::Literal(_), _, Some(Datum::Null)) if *lead != Type::Null => {
+            Ok(common_type(lead, item.ty()).unwrap_or_else(|| lead.clone()))
+        }
         (Type::String, _, ty, Some(_)) if ty.is_numeric() || *ty == Type::Boolean => {
             Ok(Type::String)
         }

@@ -43,6 +43,7 @@ pub struct Overload {
     params: &'static [Param],
     returns: Param,
     typed_by: Option<Typing>,
+    compiled: &'static [(usize, Check)],
     only: Option<Semantics>,
     variadic: bool,
     pub(crate) takes_nulls: bool,
@@ -51,6 +52,7 @@ pub struct Overload {
 }
 
 type Typing = fn(&[Expr]) -> Result<Type, TypeError>;
+pub(crate) type Check = fn(&str) -> Result<(), String>;
 type Eval = for<'a> fn(&[Datum<'a>], &'a Context) -> Outcome<'a>;
 type LazyEval = for<'a> fn(&Lazy<'a, '_>) -> Outcome<'a>;
 type Resolve = fn(Vec<Expr>, Semantics) -> Result<Resolved, TypeError>;
@@ -78,6 +80,7 @@ impl Overload {
             params,
             returns,
             typed_by: None,
+            compiled: &[],
             only: None,
             variadic: false,
             takes_nulls: false,
@@ -136,6 +139,12 @@ impl Overload {
     /// `typing` gives the result's type from the converted arguments, or refuses them.
     pub(crate) const fn typed_by(self, typing: Typing) -> Self {
         Self { typed_by: Some(typing), ..self }
+    }
+
+    /// The arguments at these places are patterns, paths or zones. Where a bad one would set every
+    /// row aside, a constant is checked as the call is planned.
+    pub(crate) const fn compiles(self, compiled: &'static [(usize, Check)]) -> Self {
+        Self { compiled, ..self }
     }
 
     /// The parameters' types as the docs spell them.

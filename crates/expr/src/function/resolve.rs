@@ -148,6 +148,11 @@ impl Function {
             arg.converted(&ty)
         });
         let args = converted.collect::<Result<Vec<_>, _>>()?;
+        for (index, check) in overload.compiled.iter().filter(|_| semantics == Semantics::Standard)
+        {
+            let text = args.get(*index).and_then(|arg| arg.constant()?.str());
+            text.map(check).transpose().map_err(TypeError::new)?;
+        }
         let ty = match overload.typed_by {
             Some(typing) => typing(&args)?,
             None => {

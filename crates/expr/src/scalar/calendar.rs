@@ -4,6 +4,7 @@ use freshet_data::Datum;
 
 use super::arguments::Arguments;
 use super::memo::Memo;
+use super::time_text::ZONE;
 use crate::datetime::Zone;
 use crate::datetime::calendar::{
     DAY, HOUR, MINUTE, SECOND, add_months, date_of, days_of, first_of_month, out_of_range,
@@ -72,19 +73,23 @@ functions! { Kind::Scalar, "Dates and times";
     ]
     /// Adds to a timestamp the difference between the offsets of two zones at that instant.
     CONVERT_TZ: "CONVERT_TZ(FROM_UNIXTIME(0), 'UTC', 'Asia/Tokyo')" => "1970-01-01T09:00:00.000" [
-        Overload::prepare(&[Timestamp, Text, Text], Timestamp, convert_zone),
+        Overload::prepare(&[Timestamp, Text, Text], Timestamp, convert_zone)
+            .compiles(&[(1, ZONE), (2, ZONE)]),
     ]
     /// One field, in UTC: `millennium`, `century`, `decade`, `year`, `quarter`, `month`, `week`
     /// (ISO), `day`, `hour`, `minute`, `second`, `millisecond` (of the minute), `dow` (Sunday is
     /// 0), `isodow` (Monday is 1), `doy`, `isoyear`, or `epoch` (whole seconds since 1970).
     DATE_PART: "DATE_PART('month', FROM_DAYS(31))" => "2" [
-        Overload::prepare(&[Text, Timestamp], BigInt, |_| by_part(Part::of)),
-        Overload::prepare(&[Text, Time], BigInt, |_| by_part(Part::of_time)),
+        Overload::prepare(&[Text, Timestamp], BigInt, |_| by_part(Part::of))
+            .compiles(&[(0, |name| Part::named(name).map(drop))]),
+        Overload::prepare(&[Text, Time], BigInt, |_| by_part(Part::of_time))
+            .compiles(&[(0, |name| Part::named(name).map(drop))]),
     ]
     /// The start, in UTC, of a period from `millennium` to `millisecond`, as `DATE_PART` names
     /// them. Weeks start on Monday.
     DATE_TRUNC: "DATE_TRUNC('month', CAST('2024-03-09' AS DATE))" => "2024-03-01" [
-        Overload::prepare(&[Text, Timestamp], Timestamp, |_| by_part(Part::start)),
+        Overload::prepare(&[Text, Timestamp], Timestamp, |_| by_part(Part::start))
+            .compiles(&[(0, |name| Part::named(name).map(drop))]),
         Overload::prepare(&[Text, Date], Date, |_| {
             by_part(|part, days| Ok(part.start(days.saturating_mul(DAY))? / DAY))
         }),

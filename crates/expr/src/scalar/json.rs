@@ -16,7 +16,8 @@ functions! { Kind::Scalar, "JSON";
     /// The value at a path such as `$.a[0]["b c"]`: a string's contents, or else its JSON text.
     /// NULL if it is missing or null.
     EXTRACTJSONFIELD: r#"EXTRACTJSONFIELD('{"a": [1, "b"]}', '$.a[1]')"# => "b" [
-        Overload::prepare(&[Text, Text], Text, |_| extract(Datum::Null)).only(Standard),
+        Overload::prepare(&[Text, Text], Text, |_| extract(Datum::Null)).only(Standard)
+            .compiles(&[(1, |path| json_text::path(path).map(drop))]),
         Overload::prepare(&[Text, Text], Text, |_| extract(Datum::Str("null"))).only(Ksqldb),
     ]
     /// Whether text is JSON. FALSE for NULL.

@@ -6,30 +6,38 @@ use super::arguments::{Arguments, array, text_or_null};
 use super::java::regex::{Piece, Regex};
 use super::memo::Memo;
 use crate::function::Param::{Array, Int, String};
-use crate::function::{Prepared, prepared};
+use crate::function::{Check, Prepared, prepared};
 use crate::{Context, Expr, Kind, Outcome, Overload};
 
 functions! { Kind::Scalar, "Regular expressions";
     /// The first match of a Java pattern, which comes first, or one group of it. NULL if there is
     /// none. A search that backtracks a million times fails.
     REGEXP_EXTRACT: "REGEXP_EXTRACT('([a-z]+)@', 'to ann@mill', 1)" => "ann" [
-        Overload::prepare(&[String, String], String, |_| with_regex(0, extract)),
-        Overload::prepare(&[String, String, Int], String, |_| with_regex(0, extract)),
+        Overload::prepare(&[String, String], String, |_| with_regex(0, extract))
+            .compiles(&[(0, REGEX)]),
+        Overload::prepare(&[String, String, Int], String, |_| with_regex(0, extract))
+            .compiles(&[(0, REGEX)]),
     ]
     /// Every match of a pattern, which comes first, or one group of each.
     REGEXP_EXTRACT_ALL: "REGEXP_EXTRACT_ALL('[0-9]+', '1 of 20')" => "[1, 20]" [
-        Overload::prepare(&[String, String], Array(&String), |_| with_regex(0, extract_all)),
-        Overload::prepare(&[String, String, Int], Array(&String), |_| with_regex(0, extract_all)),
+        Overload::prepare(&[String, String], Array(&String), |_| with_regex(0, extract_all))
+            .compiles(&[(0, REGEX)]),
+        Overload::prepare(&[String, String, Int], Array(&String), |_| with_regex(0, extract_all))
+            .compiles(&[(0, REGEX)]),
     ]
     /// Replaces every match of a pattern. In the replacement, `$1` and `${name}` are groups.
     REGEXP_REPLACE: "REGEXP_REPLACE('a1b2', '([0-9])', '<$1>')" => "a<1>b<2>" [
-        Overload::prepare(&[String, String, String], String, replace),
+        Overload::prepare(&[String, String, String], String, replace)
+            .compiles(&[(1, REGEX)]),
     ]
     /// The pieces between the matches of a pattern.
     REGEXP_SPLIT_TO_ARRAY: "REGEXP_SPLIT_TO_ARRAY('a1b22c', '[0-9]+')" => "[a, b, c]" [
-        Overload::prepare(&[String, String], Array(&String), |_| with_regex(1, split)),
+        Overload::prepare(&[String, String], Array(&String), |_| with_regex(1, split))
+            .compiles(&[(1, REGEX)]),
     ]
 }
+
+const REGEX: Check = |pattern| Regex::new(pattern).map(drop);
 
 type Search = for<'a> fn(&Regex, &[Datum<'a>], &'a Context) -> Outcome<'a>;
 

@@ -1,4 +1,4 @@
-//! Edge cases. The examples in the declarations are run as SQL, by the tests of the planner.
+//! Edge cases. The examples in the declarations are run as SQL, by the tests of the binary.
 
 use freshet_data::{Datum, Position, Type};
 

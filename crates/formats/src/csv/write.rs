@@ -57,7 +57,11 @@ impl RowEncoder {
                 out[start..].iter_mut().filter(|byte| **byte == b'.').for_each(|byte| *byte = b',');
             }
             let is_plain = self.plain_numbers && (is_number || matches!(datum, Datum::Int(_)));
-            if !is_plain && self.needs_quotes(&out[start..], index == 0) {
+            // Commons CSV quotes a record's first field unless it starts with a letter or a digit.
+            let starts_oddly = index == 0
+                && self.writers.is_none()
+                && !out.get(start).is_some_and(u8::is_ascii_alphanumeric);
+            if starts_oddly || !is_plain && self.needs_quotes(&out[start..], index == 0) {
                 self.quote(start, out);
             }
         }

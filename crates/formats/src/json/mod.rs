@@ -1,6 +1,7 @@
 //! `JSON`: one object for each record, or one bare value.
 
 mod cursor;
+mod event;
 mod infer;
 mod keys;
 mod object;
@@ -10,6 +11,7 @@ mod write;
 use freshet_data::{Datum, Field, Packer, Type};
 
 use self::cursor::Cursor;
+pub use self::event::Event;
 pub use self::infer::infer_fields;
 use self::object::ObjectReader;
 use self::read::Reader;

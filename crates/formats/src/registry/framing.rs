@@ -8,7 +8,7 @@ use freshet_data::{Datum, Packer};
 
 use super::layout::{self, Layout};
 use super::wire::{self, Fault};
-use super::{Registry, RegistryError};
+use super::{Registry, RegistryError, Schema};
 use crate::protobuf::Choice;
 use crate::{DecodeError, Decoder, EncodeError, Encoded, Encoder, Encoding, Format};
 
@@ -29,6 +29,20 @@ fn split_id(bytes: &[u8]) -> Result<(u32, &[u8]), Fault> {
         [0, a @ ..0x80, b, c, d, rest @ ..] => Ok((u32::from_be_bytes([*a, *b, *c, *d]), rest)),
         _ => Err("the record does not start with a zero byte and a schema's id".into()),
     }
+}
+
+/// Where the schema's id ends in a record.
+pub const ID_END: usize = 5;
+
+/// The schema that a record names.
+pub fn schema_of(record: &[u8], registry: &dyn Registry) -> Result<Schema, DecodeError> {
+    let (id, _) = split_id(record).map_err(DecodeError::Malformed)?;
+    let schema = registry.schema(id).map_err(unavailable)?;
+    schema.ok_or_else(|| DecodeError::Malformed(layout::unknown_id(id)))
+}
+
+fn unavailable(error: RegistryError) -> DecodeError {
+    DecodeError::Unavailable(error.to_string())
 }
 
 /// Passes each index of a message's path to `visit`, and gives the payload after it.
@@ -107,9 +121,7 @@ impl FramedDecoder {
         let format = self.encoding.format;
         let Frame { id, path, .. } =
             Frame::split(format, header).map_err(DecodeError::Malformed)?;
-        let unavailable = |error: RegistryError| DecodeError::Unavailable(error.to_string());
-        let schema = self.registry.schema(id).map_err(unavailable)?;
-        let schema = schema.ok_or_else(|| DecodeError::Malformed(layout::unknown_id(id)))?;
+        let schema = schema_of(header, &*self.registry)?;
         let reader = match Layout::load(format, schema, Choice::Path(&path), &*self.registry) {
             Ok(layout) => layout.reader(&self.encoding, &self.wanted),
             Err(RegistryError::Refused(why)) => Err(why),

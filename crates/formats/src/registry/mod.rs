@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 pub use embedded::EmbeddedRegistry;
 use framing::{FramedDecoder, FramedEncoder};
+pub(crate) use framing::{ID_END, schema_of};
 pub use http::HttpRegistry;
 use layout::Layout;
 use serde::{Deserialize, Serialize};

@@ -147,6 +147,8 @@ const IGNORED: &str = "
     ksql.assert. ksql.connect. ksql.create.or.replace.enabled ksql.endpoint.
     ksql.error.classifier. ksql.extension.dir ksql.fail.on.deserialization.error
     ksql.fail.on.production.error ksql.fetch.remote.hosts.max.timeout.seconds
+    ksql.functions._global_. ksql.joins.foreign.key.enable ksql.key.format.enabled
+    ksql.multicol.key.format.enabled
     ksql.functions.substring.legacy.args ksql.headers.columns.enabled ksql.heartbeat.
     ksql.hidden.topics ksql.idle.connection.timeout.seconds ksql.internal.
     ksql.json_sr.converter.deserializer.enabled ksql.lag.reporting. ksql.lambdas.enabled

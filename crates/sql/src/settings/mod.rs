@@ -5,6 +5,7 @@ mod declared;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use freshet_expr::Semantics;
 use freshet_plan::Start;
 
 pub use declared::{Accepts, Scope, Setting};
@@ -86,6 +87,10 @@ impl Settings {
 
     pub fn count(&self, setting: &Setting) -> Option<u64> {
         self.text(setting)?.parse().ok()
+    }
+
+    pub fn semantics(&self) -> Semantics {
+        if self.ksqldb_semantics() { Semantics::Ksqldb } else { Semantics::Standard }
     }
 
     /// Whether queries keep ksqlDB's habits.

@@ -74,7 +74,8 @@ impl<'a> Planner<'a> {
         if let Some(EventTime::Column { field, pattern }) =
             timing::timestamp_column(properties, &bound.plan.fields)?
         {
-            let time = timing::expression(&bound.plan.fields, field, pattern.as_deref())
+            let semantics = self.settings.semantics();
+            let time = timing::expression(&bound.plan.fields, field, pattern.as_deref(), semantics)
                 .map_err(|why| properties.invalid("TIMESTAMP", why))?;
             bound.plan = bound.plan.then(Step::SetTime(time));
         }

@@ -1,7 +1,7 @@
 //! `CREATE STREAM` and `CREATE TABLE` over a topic or a file, and `ALTER`.
 
 use freshet_data::Field;
-use freshet_formats::{Encoding, Format};
+use freshet_formats::{Encoding, Format, debezium};
 use freshet_plan::{Envelope, Kind, Location, Relation, Role, Storage, WindowedKey, Writer};
 
 use super::columns::Columns;
@@ -33,11 +33,11 @@ impl Planner<'_> {
 
         let mut columns = Columns::default();
         columns.declare(&create.columns, kind, self.catalog)?;
+        let envelope = envelope(properties, kind)?;
         let (mut storage, bounded) = match file {
-            Some(path) => self.source_file(path, properties, &mut columns, replaced)?,
-            None => (self.source_topic(name, kind, properties, &mut columns)?, false),
+            Some(path) => self.source_file(path, properties, &mut columns, envelope, replaced)?,
+            None => (self.source_topic(name, kind, properties, &mut columns, envelope)?, false),
         };
-        storage.envelope = envelope(properties, kind, storage.value.format)?;
         let window = windowed_key(properties)?;
         if columns.is_empty() {
             let hint = "List them after the name. Only files and the formats of a Schema Registry \
@@ -94,6 +94,7 @@ impl Planner<'_> {
         path: &str,
         properties: Properties,
         columns: &mut Columns,
+        envelope: Option<Envelope>,
         replaced: Option<&RelationEntry>,
     ) -> Result<(Storage, bool)> {
         let unreadable = |why| properties.invalid("FILE", why);
@@ -101,6 +102,14 @@ impl Planner<'_> {
             return Err(properties.invalid("FILE", "the rows of a file have no headers"));
         }
         let (path, value) = self.file(path, properties, Writer::External, replaced)?;
+        if envelope.is_some() {
+            check_holds_events(properties, value.format)?;
+            if columns.with_role(&Role::Value).is_empty() {
+                return Err(properties
+                    .invalid("ENVELOPE", "a file of events supplies no columns")
+                    .hint("List them after the table's name."));
+            }
+        }
         let charset = properties.text("ENCODING")?;
         let pipe = self.world.is_pipe(&path, charset).map_err(unreadable)?;
         if columns.with_role(&Role::Value).is_empty() && value.format != Format::Delimited {
@@ -114,7 +123,7 @@ impl Planner<'_> {
         let growing = properties.flag("GROWING")?.unwrap_or(self.world.follows_files());
         let complete = !growing && !pipe;
         let location = Location::File { path, growing, charset: charset.map(str::to_owned) };
-        Ok((Storage { location, key: None, value, envelope: None }, complete))
+        Ok((Storage { location, key: None, value, envelope }, complete))
     }
 
     fn source_topic(
@@ -123,6 +132,7 @@ impl Planner<'_> {
         kind: Kind,
         properties: Properties,
         columns: &mut Columns,
+        envelope: Option<Envelope>,
     ) -> Planned<Storage> {
         let missing = |message: &str| Error::new(Code::InvalidProperty, message).at(name.span);
         let topic = properties.text("KAFKA_TOPIC")?.ok_or_else(|| {
@@ -132,8 +142,8 @@ impl Planner<'_> {
         topic::check_name(topic, properties.span(&["KAFKA_TOPIC"]).unwrap_or(name.span))?;
         let encodings =
             Encodings { planner: *self, properties, relation: &name.name, topic, span: name.span };
-        let begin = |part: Part| {
-            let format = part.stated_format(properties)?.or(self.default_format(part));
+        let begin = |part: Part, implied: Option<Format>| {
+            let format = part.stated_format(properties)?.or(implied).or(self.default_format(part));
             let format = format.ok_or_else(|| {
                 let setting = Setting::VALUE_FORMAT.name;
                 missing("VALUE_FORMAT is missing")
@@ -141,11 +151,27 @@ impl Planner<'_> {
             })?;
             encodings.begin(part, format, None)
         };
-        let (key, value) = (begin(Part::Key)?, begin(Part::Value)?);
+        let value = begin(Part::Value, None)?;
+        let mut key = begin(Part::Key, envelope.map(|_| value.format))?;
+        if envelope.is_some() {
+            check_holds_events(properties, value.format)?;
+            // Debezium's key is a record even if it has one column.
+            key.wrapped = holds_events(key.format);
+        }
         // FORMAT='AVRO' on a stream whose records have no key is a natural thing to write.
         let key_optional = kind == Kind::Stream && !self.settings.ksqldb_semantics();
-        let key_fields = declared_or_inferred(encodings, &key, columns, key_optional)?;
-        let value_fields = declared_or_inferred(encodings, &value, columns, false)?;
+        let key_fields = declared_or_inferred(encodings, &key, columns, key_optional, None)?;
+        let value_fields = declared_or_inferred(encodings, &value, columns, false, envelope)?;
+        if envelope.is_some() {
+            // The schemas are the producer's, so these columns need not fit any.
+            let with = |encoding, fields| Encoding { fields, ..encoding };
+            let (key, value) = (with(key, key_fields), with(value, value_fields));
+            key.validate()
+                .and(value.validate())
+                .map_err(|why| properties.invalid("ENVELOPE", why))?;
+            let location = Location::Topic(topic.to_owned());
+            return Ok(Storage { location, key: Some(key), value, envelope });
+        }
         Ok(Storage {
             location: Location::Topic(topic.to_owned()),
             key: Some(encodings.finish(key, key_fields)?),
@@ -189,6 +215,7 @@ fn declared_or_inferred(
     encoding: &Encoding,
     columns: &mut Columns,
     optional: bool,
+    envelope: Option<Envelope>,
 ) -> Planned<Vec<Field>> {
     let (part, role) =
         if encoding.is_key { (Part::Key, Role::Key) } else { (Part::Value, Role::Value) };
@@ -204,7 +231,13 @@ fn declared_or_inferred(
     if optional && !encodings.has_schema(encoding)? {
         return Ok(declared);
     }
-    let fields = encodings.registered_columns(encoding)?;
+    let mut fields = encodings.registered_columns(encoding)?;
+    if envelope.is_some() {
+        let message = "the registered schema is not that of Debezium's events: it has no \"after\"";
+        fields = debezium::row_columns(fields)
+            .ok_or_else(|| encodings.properties.invalid("ENVELOPE", message))?;
+        fields.retain(|field| !columns.contains(&field.name));
+    }
     for field in &fields {
         columns.push(field.clone(), role.clone(), encodings.span)?;
     }
@@ -230,16 +263,25 @@ fn windowed_key(properties: Properties) -> Result<Option<WindowedKey>> {
     }
 }
 
-fn envelope(properties: Properties, kind: Kind, format: Format) -> Result<Option<Envelope>> {
+fn envelope(properties: Properties, kind: Kind) -> Result<Option<Envelope>> {
     let refuse = |message: String| Err(properties.invalid("ENVELOPE", message));
     match properties.word("ENVELOPE", &["debezium", "none"])? {
         None | Some("none") => Ok(None),
         Some(_) if kind == Kind::Stream => {
             refuse("Debezium's records change rows, so ENVELOPE applies to tables only".into())
         }
-        Some(_) if format != Format::Json && !format.needs_registry() => {
-            refuse(format!("Debezium's records cannot be in the format {format}"))
+        Some(_) if properties.has("WRAP_SINGLE_VALUE") => {
+            refuse("Debezium's events are records, so WRAP_SINGLE_VALUE does not apply".into())
         }
         Some(_) => Ok(Some(Envelope::Debezium)),
     }
+}
+
+fn holds_events(format: Format) -> bool {
+    format == Format::Json || format.needs_registry()
+}
+
+fn check_holds_events(properties: Properties, format: Format) -> Result<()> {
+    let message = format!("Debezium's records cannot be in the format {format}");
+    holds_events(format).then_some(()).ok_or_else(|| properties.invalid("ENVELOPE", message))
 }

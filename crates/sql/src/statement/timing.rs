@@ -94,11 +94,12 @@ pub(super) fn expression(
     fields: &[Field],
     index: usize,
     pattern: Option<&str>,
+    semantics: Semantics,
 ) -> Result<Expr, TypeError> {
     let column = Expr::column(index, fields[index].ty.clone());
     match (pattern, &fields[index].ty) {
         (Some(pattern), _) => {
-            Expr::call("PARSE_TIMESTAMP", vec![column, Expr::string(pattern)], Semantics::Standard)
+            Expr::call("PARSE_TIMESTAMP", vec![column, Expr::string(pattern)], semantics)
         }
         (None, Type::Date) => column.cast(&Type::Timestamp, Semantics::Standard),
         (None, _) => Ok(column),

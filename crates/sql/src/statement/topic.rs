@@ -38,8 +38,12 @@ impl TopicRequest {
     /// The request for a relation's topic, if it has one.
     pub(super) fn of(relation: &Relation, options: TopicOptions, span: Span) -> Option<Self> {
         let storage = relation.storage.as_ref()?;
-        let registered =
-            |encoding: &&Encoding| encoding.format.needs_registry() && !encoding.fields.is_empty();
+        // The schemas of records in an envelope are for their producer to register.
+        let registered = |encoding: &&Encoding| {
+            encoding.format.needs_registry()
+                && !encoding.fields.is_empty()
+                && storage.envelope.is_none()
+        };
         Some(Self {
             name: relation.topic()?.to_owned(),
             options,

@@ -17,7 +17,7 @@ use super::{Coordinator, Scope, Then};
 use crate::runtime::committer::{Target, Work};
 use crate::runtime::process::random;
 use crate::runtime::protocol::{Command, Destination, Feed, InletId};
-use crate::runtime::record::RecordEncoder;
+use crate::runtime::record::{Origin, RecordEncoder};
 use crate::runtime::results::Client;
 use crate::runtime::{Failure, Result, Status, worker};
 
@@ -243,13 +243,14 @@ impl Coordinator {
         let offsets = self.process.config.log.offsets(topic).map_err(Failure::of)?;
         let partitions = offsets.len() as u32;
         self.check_registry(target)?;
-        RecordEncoder::new(target, partitions, &self.process)?;
+        let origin = Origin::of(query);
+        RecordEncoder::new(target, partitions, origin, &self.process)?;
         if query.defines_target && !resumes {
             self.known(target.id)?.base =
                 Some(offsets.iter().map(|offsets| offsets.high).collect());
         }
         let ordered = !(query.keeps_key && self.reads_partitions_whole(&query.plan));
-        Ok(Some(Destination::Topic { relation, partitions, ordered }))
+        Ok(Some(Destination::Topic { relation, partitions, ordered, origin }))
     }
 
     /// Whether each partition's rows pass through one worker, in order, and only so.
@@ -440,7 +441,7 @@ impl Coordinator {
             empty => {
                 let partitions =
                     process.config.log.offsets(topic).map_err(Failure::of)?.len() as u32;
-                empty.insert(RecordEncoder::new(&relation, partitions, &process)?)
+                empty.insert(RecordEncoder::new(&relation, partitions, Origin::Insert, &process)?)
             }
         };
         let stamp = Stamp { position, time: time.unwrap_or_else(|| process.now()), ..Stamp::NONE };

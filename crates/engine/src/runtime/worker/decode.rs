@@ -2,8 +2,9 @@
 
 use freshet_connectors::log::{Record, headers};
 use freshet_data::{Datum, Packer};
-use freshet_formats::{DecodeError, Decoder, Encoding, WindowSuffix};
-use freshet_plan::{Relation, Role};
+use freshet_formats::debezium::{ChangeDecoder, Effect};
+use freshet_formats::{DecodeError, Decoder, Encoding, FormatError, WindowSuffix};
+use freshet_plan::{Relation, Role, Storage};
 
 use crate::runtime::process::Process;
 use crate::runtime::record::window_suffix;
@@ -11,15 +12,37 @@ use crate::runtime::{Failure, Result};
 
 /// Decodes some of a key's or a value's columns.
 pub struct Part {
-    decoder: Box<dyn Decoder>,
+    decoder: Reader,
     /// The relation's field for each of the encoding's.
     fields: Vec<usize>,
     width: usize,
+    /// That of the record that was decoded last. Without an envelope, always an upsert.
+    pub effect: Effect,
+}
+
+enum Reader {
+    Rows(Box<dyn Decoder>),
+    Changes(Box<ChangeDecoder>),
 }
 
 impl Part {
-    pub fn new(decoder: Box<dyn Decoder>, fields: Vec<usize>, width: usize) -> Self {
-        Self { decoder, fields, width }
+    /// `plain` makes the decoder for a key or value that has no envelope.
+    pub fn new(
+        (storage, encoding): (&Storage, &Encoding),
+        fields: Vec<usize>,
+        wanted: &[usize],
+        process: &Process,
+        plain: impl FnOnce() -> std::result::Result<Box<dyn Decoder>, FormatError>,
+    ) -> Result<Self> {
+        // A key in a format without records, such as KAFKA, is not Debezium's own.
+        let decoder = if storage.envelope.is_some() && encoding.wrapped {
+            let changes = ChangeDecoder::new(encoding, wanted, process.config.registry.as_ref());
+            changes.map(|decoder| Reader::Changes(decoder.into()))
+        } else {
+            plain().map(Reader::Rows)
+        };
+        let decoder = decoder.map_err(Failure::of)?;
+        Ok(Self { decoder, fields, width: wanted.len(), effect: Effect::Upsert })
     }
 
     /// It waits out a registry's outage, which says nothing about the record.
@@ -37,17 +60,28 @@ impl Part {
         let start = out.mark();
         let attempt = || {
             out.rewind(start);
-            self.decoder.decode(bytes, out)
+            match &mut self.decoder {
+                Reader::Rows(decoder) => decoder.decode(bytes, out).map(|()| Effect::Upsert),
+                Reader::Changes(decoder) => decoder.decode(bytes, out),
+            }
         };
         let decoded = process.outlast(attempt, |result| match result {
             Err(DecodeError::Unavailable(reason)) => Some(reason),
             _ => None,
         });
-        decoded.map_err(|error| error.to_string())
+        self.effect = decoded.map_err(|error| error.to_string())?;
+        Ok(())
+    }
+
+    /// The bytes of a record that has just been decoded, or `None` if it deletes a row.
+    #[inline]
+    pub fn value<'a>(&self, bytes: Option<&'a [u8]>, is_decoded: bool) -> Option<&'a [u8]> {
+        bytes.filter(|_| !is_decoded || self.effect == Effect::Upsert)
     }
 
     pub fn unseen(&self) -> Vec<usize> {
-        self.decoder.unseen().into_iter().map(|index| self.fields[index]).collect()
+        let Reader::Rows(decoder) = &self.decoder else { return Vec::new() };
+        decoder.unseen().into_iter().map(|index| self.fields[index]).collect()
     }
 }
 
@@ -73,9 +107,9 @@ impl RecordDecoder {
             let indices: Vec<_> =
                 (0..fields.len()).filter(|&at| wanted.binary_search(&fields[at]).is_ok()).collect();
             layout.extend(indices.iter().map(|&at| fields[at]));
-            let decoder =
-                freshet_formats::decoder(encoding, &indices, process.config.registry.as_ref());
-            Ok(Part::new(decoder.map_err(Failure::of)?, fields, indices.len()))
+            let plain =
+                || freshet_formats::decoder(encoding, &indices, process.config.registry.as_ref());
+            Part::new((storage, encoding), fields, &indices, process, plain)
         };
         let key = storage.key.as_ref().filter(|key| !key.fields.is_empty());
         let key =

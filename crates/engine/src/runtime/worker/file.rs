@@ -8,13 +8,14 @@ use std::sync::Arc;
 
 use freshet_data::Packer;
 use freshet_dataflow::{Chunk, Rows};
+use freshet_formats::debezium::Effect;
 use freshet_plan::Relation;
 
 use super::Reading;
 use super::decode::Part;
 use super::stamping::{Arrival, Stamper, with_required_fields};
 use crate::runtime::protocol::Piece;
-use crate::runtime::source_file::SourceFile;
+use crate::runtime::source_file::{SourceFile, location};
 use crate::runtime::{Failure, Result};
 
 pub struct FileCursor {
@@ -77,12 +78,14 @@ impl FileCursor {
                     let file = SourceFile::open(&self.relation, path, reading.process)?;
                     let file = file
                         .ok_or_else(|| Failure(format!("{} has become shorter", path.display())))?;
-                    let decoder = file.layout.decoder(&self.wanted).map_err(Failure::of)?;
+                    let (.., storage) = location(&self.relation);
                     let decoder = Part::new(
-                        decoder,
+                        (storage, &storage.value),
                         (0..self.relation.fields.len()).collect(),
-                        self.wanted.len(),
-                    );
+                        &self.wanted,
+                        reading.process,
+                        || file.layout.decoder(&self.wanted),
+                    )?;
                     empty.insert(Current { partition, file, decoder })
                 }
             };
@@ -94,12 +97,16 @@ impl FileCursor {
                 |offset, record| {
                     let out = &mut Packer::row(stamper.rows.packed.buffer());
                     let decoded = decoder.decode(Some(record), out, reading.process);
+                    if decoded.is_ok() && decoder.effect == Effect::Tombstone {
+                        // It has no key, and follows the event that deleted its row.
+                        return stamper.rows.packed.discard();
+                    }
                     any_decoded |= decoded.is_ok();
                     let arrival = Arrival {
                         partition,
                         offset,
                         timestamp: time,
-                        value: Some(record),
+                        value: decoder.value(Some(record), decoded.is_ok()),
                         headers: &[],
                     };
                     stamper.accept(decoded, &arrival, &mut high, reading);

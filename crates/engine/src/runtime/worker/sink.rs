@@ -48,8 +48,8 @@ pub fn new(
     process: &Arc<Process>,
 ) -> Result<Box<dyn Sink>> {
     let (encoding, target, writers, ordered) = match destination {
-        Destination::Topic { relation, partitions, ordered } => (
-            Encoding::Record(RecordEncoder::new(relation, *partitions, process)?),
+        Destination::Topic { relation, partitions, ordered, origin } => (
+            Encoding::Record(RecordEncoder::new(relation, *partitions, *origin, process)?),
             relation.topic().map(|topic| Target::Topic(topic.into())),
             Some(process.log_workers()).filter(|&workers| workers < process.all_workers()),
             *ordered,

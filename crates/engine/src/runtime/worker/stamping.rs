@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use freshet_data::{Datum, Position, Type, unpack};
 use freshet_dataflow::{Cause, Chunk, Fault, Rows, Stamp};
-use freshet_expr::datetime::{TimePattern, Zone};
+use freshet_expr::datetime::{Leniency, TimePattern, Zone};
 use freshet_plan::{EventTime, Kind, Relation, Role};
 
 use super::Reading;
@@ -34,6 +34,8 @@ pub struct Stamper {
     /// A table's row needs a key: the places of its columns.
     table_key: Option<Vec<usize>>,
     is_topic: bool,
+    /// As in ksqlDB, a null value is set aside if the event time is in a value column.
+    lossy: bool,
 }
 
 enum TimeSource {
@@ -61,6 +63,8 @@ impl Stamper {
     pub fn new(relation: &Relation, layout: Vec<usize>) -> Result<Self> {
         let place =
             |field| layout.iter().position(|&other| other == field).expect("a required field");
+        let lossy = relation.storage.as_ref().is_some_and(|storage| storage.value.lossy);
+        let leniency = if lossy { Leniency::Clamp } else { Leniency::Strict };
         let time = match &relation.timing.event_time {
             EventTime::Record => TimeSource::Record,
             EventTime::Ingress => TimeSource::Ingress,
@@ -70,7 +74,7 @@ impl Stamper {
                 unit: if relation.fields[*field].ty == Type::Date { DAY } else { 1 },
                 pattern: pattern
                     .as_deref()
-                    .map(TimePattern::new)
+                    .map(|pattern| TimePattern::with_leniency(pattern, leniency))
                     .transpose()
                     .map_err(Failure::of)?,
             },
@@ -85,6 +89,7 @@ impl Stamper {
             max_skew: relation.timing.max_clock_skew,
             table_key: (!key.is_empty()).then(|| key.into_iter().map(place).collect()),
             is_topic: relation.topic().is_some(),
+            lossy: lossy && relation.storage.as_ref().is_some_and(|s| s.envelope.is_none()),
             layout: layout.into(),
         })
     }
@@ -190,7 +195,7 @@ impl Stamper {
                         .map_err(|error| format!("column {name}: {error}"))?,
                     (Datum::Invalid(reason), _) => return Err(reason.into()),
                     // A deletion has no value to take its time from.
-                    _ if arrival.value.is_none() => arrival.timestamp,
+                    _ if arrival.value.is_none() && !self.lossy => arrival.timestamp,
                     _ => return Err(format!("column {name} gives the event time, but is NULL")),
                 }
             }

@@ -104,13 +104,14 @@ impl TopicCursor {
                     let Record { offset, timestamp, value, headers, .. } = *record;
                     let decoded = decoder.decode(record, stamper.rows.packed.buffer(), process);
                     self.has_seen_values |= value.is_some() && decoded.is_ok();
+                    run.push(offset, value.unwrap_or_default());
+                    let value = decoder.value.value(value, decoded.is_ok());
                     stamper.accept(
                         decoded,
                         &Arrival { partition, offset, timestamp, value, headers },
                         &mut high,
                         reading,
                     );
-                    run.push(offset, value.unwrap_or_default());
                     reading.consumed.bytes += record.size() as u64;
                     budget = budget.saturating_sub(record.size());
                     had_records = true;

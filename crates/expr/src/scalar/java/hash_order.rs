@@ -4,11 +4,11 @@ use bumpalo::Bump;
 use bumpalo::collections::CollectIn;
 use freshet_data::{Datum, List};
 
-/// A map's entries by bucket. Within a bucket Java keeps the order of insertion, which a stored
-/// map has lost, so there they stay in key order.
+/// A map's entries by bucket, in a table sized for them, as ksqlDB's maps are. Within a bucket Java
+/// keeps the order of insertion, which a stored map has lost, so there they stay in key order.
 pub fn entries<'a>(map: List<'a>, arena: &'a Bump) -> &'a mut [(Datum<'a>, Datum<'a>)] {
     let mut entries: bumpalo::collections::Vec<_> = map.entries().collect_in(arena);
-    let buckets = (entries.len() * 4).div_ceil(3).next_power_of_two().max(16);
+    let buckets = (entries.len() * 4).div_ceil(3).next_power_of_two();
     entries.sort_unstable_by_key(|&(key, _)| {
         let hash = hash_code(key);
         ((hash ^ hash >> 16) as usize & (buckets - 1), key)
