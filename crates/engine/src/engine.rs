@@ -251,6 +251,7 @@ impl Changer<'_> {
             Change::SetPaused(id, true) => runtime.pause_query(id)?,
             Change::SetPaused(id, false) => runtime.resume_query(id)?,
             Change::PutType(..) | Change::DropType(_) => {}
+            Change::PutDashboard(_) | Change::DropDashboard(_) => {}
         }
         Ok(())
     }

@@ -10,13 +10,17 @@ mod query;
 mod settings;
 mod statement;
 
-pub use catalog::{Catalog, Change, QueryEntry, RelationEntry, TopicOptions};
+pub use catalog::{
+    Catalog, Change, Chart, Dashboard, Panel, QueryEntry, RelationEntry, TopicOptions,
+};
 pub use error::{Code, Error, Result, Span, nearest};
 pub use parser::{
     Kind as TokenKind, Lexer, MAX_DEPTH, MAX_DIGITS, MAX_STATEMENT_BYTES, StatementText, Variables,
     parse_expression, parse_prepared, parse_statement, parse_type, split,
 };
-pub use query::{BoundSelect, Persistent, Target, bind_constant, bind_persistent, bind_select};
+pub use query::{
+    BoundSelect, Persistent, Target, bind_constant, bind_panel, bind_persistent, bind_select,
+};
 pub use settings::{Accepts, Scope, Setting, Settings, ShownSetting, shown_value};
 pub use statement::{
     Definition, Insert, InsertedRow, Modification, PlanError, Planned, Planner, Retain,

@@ -14,6 +14,7 @@ mod results;
 mod select;
 mod source_file;
 mod status;
+mod watch;
 mod worker;
 
 use std::sync::mpsc::{self, Sender};
@@ -29,6 +30,7 @@ use freshet_plan::{Query, QueryId, Relation, RelationId};
 use process::Process;
 pub use results::{Polled, ResultRow, RowBatch, Rows};
 pub use status::{Holder, Progress, QueryState, QueryStatus, SetAside, SetAsideRecord, Status};
+pub use watch::{Sight, Watch};
 
 /// Why the runtime could not do what it was asked, in words for the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -168,6 +168,7 @@ impl Session {
             Statement::DropType { name, if_exists } => {
                 self.change(text, |p| p.drop_type(name, *if_exists))
             }
+            Statement::Dashboard(statement) => self.change(text, |p| p.dashboard(statement)),
             Statement::Alter { kind, name, add } => {
                 self.change(text, |p| p.alter(*kind, name, add))
             }
@@ -279,6 +280,14 @@ impl Session {
         let bound = bind_select(query, &catalog, &settings)?;
         self.files.check_sources(|| bound.select.plan.relations(), &catalog)?;
         Ok(bound)
+    }
+
+    /// Plans a query for [`Runtime::watch`](crate::runtime::Runtime::watch).
+    pub fn bind_panel(&self, query: &ast::Query) -> Result<freshet_plan::Select> {
+        let (settings, catalog) = (self.settings(), self.engine.catalog());
+        let select = freshet_sql::bind_panel(query, &catalog, &settings)?;
+        self.files.check_sources(|| select.plan.relations(), &catalog)?;
+        Ok(select)
     }
 
     fn select(&self, query: &ast::Query) -> Result<Outcome> {

@@ -56,6 +56,7 @@ impl Rehearsal {
             | CreateAs(_)
             | CreateType { .. }
             | InsertSelect { .. }
+            | Dashboard(_)
             | Alter { .. }
             | Drop { .. }
             | DropType { .. }

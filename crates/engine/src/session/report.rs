@@ -5,7 +5,7 @@ use freshet_data::{Field, Type};
 use freshet_expr::Function;
 use freshet_plan::{QueryId, Role, WindowedKey};
 use freshet_sql::ast::RelationKind;
-use freshet_sql::{RelationEntry, ShownSetting};
+use freshet_sql::{Dashboard, RelationEntry, ShownSetting};
 
 pub use super::table::Table;
 use crate::runtime::QueryStatus;
@@ -29,6 +29,7 @@ pub enum Report {
     Functions(Vec<&'static Function>),
     Function(&'static Function),
     Types(Vec<(String, Type)>),
+    Dashboards(Vec<Dashboard>),
     Variables(Vec<(String, String)>),
     TopicAsserted {
         topic: String,

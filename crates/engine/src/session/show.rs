@@ -45,6 +45,9 @@ impl Session {
             Listing::Properties => Report::Properties(self.settings().shown()),
             Listing::Functions => Report::Functions(Function::all().collect()),
             Listing::Types => Report::Types(engine.catalog().types().clone().into_iter().collect()),
+            Listing::Dashboards => {
+                Report::Dashboards(engine.catalog().dashboards().values().cloned().collect())
+            }
             Listing::Variables => {
                 let owned = |(name, value): (&str, &str)| {
                     (name.to_owned(), freshet_sql::shown_value(name, value).to_owned())

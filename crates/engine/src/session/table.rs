@@ -127,6 +127,10 @@ impl Report {
                 let names = over(types).column("NAME", |(name, _)| name.clone());
                 names.column("TYPE", |(_, ty)| ty.to_string()).table
             }
+            Self::Dashboards(all) => {
+                let names = over(all).column("NAME", |dashboard| dashboard.name.clone());
+                names.column("PANELS", |dashboard| dashboard.panels.len() as u64).table
+            }
             Self::Variables(variables) => {
                 let names = over(variables).column("NAME", |(name, _)| name.clone());
                 names.column("VALUE", |(_, value)| value.clone()).table

@@ -70,6 +70,7 @@ pub fn command_id(statement: &Statement) -> String {
             format!("index/{}/create", name.as_ref().unwrap_or(on).name)
         }
         Statement::DropIndex { name, .. } => format!("index/{}/drop", name.name),
+        Statement::Dashboard(about) => format!("dashboard/{}/execute", about.name.name),
         Statement::Update { target, .. } => format!("table/{}/update", target.name),
         Statement::Delete { target, .. } => format!("table/{}/delete", target.name),
         Statement::Control { action, query } => {

@@ -73,6 +73,7 @@ pub fn report(report: &Report, server: &Server) -> (&'static str, Value) {
             let types = types.iter().map(|(name, ty)| (name.clone(), schema(ty)));
             ("type_list", json!({"types": types.collect::<Map<_, _>>()}))
         }
+        Report::Dashboards(all) => ("dashboards", json!({"dashboards": all})),
         Report::Variables(all) => {
             let all = each(all, |(name, value)| json!({"name": name, "value": value}));
             ("variables", json!({"variables": all}))

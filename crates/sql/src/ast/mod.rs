@@ -3,12 +3,14 @@
 //! Every name and expression has a span in the script. Spans take no part in equality, so two
 //! mentions of one expression are equal wherever they stand.
 
+mod dashboard;
 mod expr;
 mod query;
 mod statement;
 
 use std::fmt;
 
+pub use dashboard::*;
 pub use expr::*;
 pub use query::*;
 pub use statement::*;

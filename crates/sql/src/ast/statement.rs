@@ -2,7 +2,7 @@
 
 use freshet_plan::Millis;
 
-use super::{DataType, Expr, Ident, Literal, Query, Spanned};
+use super::{DashboardStatement, DataType, Expr, Ident, Literal, Query, Spanned};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Statement {
@@ -20,6 +20,7 @@ pub enum Statement {
         columns: Vec<Ident>,
         if_not_exists: bool,
     },
+    Dashboard(DashboardStatement),
     /// `INSERT INTO target [(columns)] VALUES (…), …`
     InsertValues {
         target: Ident,
@@ -203,6 +204,7 @@ pub enum Listing {
     Properties,
     Functions,
     Types,
+    Dashboards,
     Variables,
     Watermarks,
 }

@@ -1,8 +1,9 @@
-//! What has been created: relations, persistent queries and types.
+//! What has been created: relations, persistent queries, types and dashboards.
 //!
 //! Invariant: every relation that a query or another relation names is in the catalog. Planning
 //! keeps it, by refusing the statements that would break it.
 
+mod dashboard;
 mod processing_log;
 mod types;
 
@@ -11,6 +12,8 @@ use std::collections::BTreeMap;
 use freshet_data::Type;
 use freshet_plan::{Kind, Millis, Query, QueryId, Relation, RelationId};
 use serde::{Deserialize, Serialize};
+
+pub use dashboard::{Chart, Dashboard, Panel};
 
 use crate::ast::{Ident, RelationKind};
 use crate::{Code, Error, Result};
@@ -21,6 +24,7 @@ pub struct Catalog {
     names: BTreeMap<String, RelationId>,
     queries: BTreeMap<QueryId, QueryEntry>,
     types: BTreeMap<String, Type>,
+    dashboards: BTreeMap<String, Dashboard>,
     next_relation: u32,
     next_query: u64,
 }
@@ -73,6 +77,9 @@ pub enum Change {
     SetPaused(QueryId, bool),
     PutType(String, Type),
     DropType(String),
+    /// Adds a dashboard, or replaces the one with its name.
+    PutDashboard(Dashboard),
+    DropDashboard(String),
 }
 
 impl RelationEntry {
@@ -156,6 +163,10 @@ impl Catalog {
         self.entries().filter(move |entry| entry.sources.contains(&id))
     }
 
+    pub fn dashboards(&self) -> &BTreeMap<String, Dashboard> {
+        &self.dashboards
+    }
+
     pub fn next_relation_id(&self) -> RelationId {
         RelationId(self.next_relation)
     }
@@ -188,6 +199,8 @@ impl Catalog {
                 }
             }
             Change::PutType(name, ty) => drop(self.types.insert(name, ty)),
+            Change::PutDashboard(new) => drop(self.dashboards.insert(new.name.clone(), new)),
+            Change::DropDashboard(name) => drop(self.dashboards.remove(&name)),
             Change::DropType(name) => drop(self.types.remove(&name)),
         }
     }

@@ -37,6 +37,9 @@ impl Parser<'_> {
 
     fn create_relation(&mut self) -> Result<Statement> {
         let or_replace = self.begins("OR REPLACE")?;
+        if self.eat("DASHBOARD") {
+            return self.create_dashboard(or_replace);
+        }
         let read_only = self.eat("SOURCE");
         let kind = self.one_of(if read_only { &RELATIONS[..2] } else { RELATIONS })?;
         let (if_not_exists, name) = (self.if_not_exists()?, self.name()?);
@@ -69,7 +72,7 @@ impl Parser<'_> {
         Ok(Statement::CreateAs(create))
     }
 
-    fn if_not_exists(&mut self) -> Result<bool> {
+    pub(super) fn if_not_exists(&mut self) -> Result<bool> {
         self.after("IF NOT", |parser| parser.expect("EXISTS")).map(|found| found.is_some())
     }
 
@@ -145,6 +148,9 @@ impl Parser<'_> {
     }
 
     pub(super) fn alter(&mut self) -> Result<Statement> {
+        if self.eat("DASHBOARD") {
+            return self.alter_dashboard();
+        }
         if self.eat("SYSTEM") {
             let (name, value) = self.setting()?;
             return Ok(Statement::AlterSystem { name, value });
@@ -161,6 +167,8 @@ impl Parser<'_> {
     pub(super) fn drop_object(&mut self) -> Result<Statement> {
         if self.eat("CONNECTOR") {
             Ok(self.connector())
+        } else if self.eat("DASHBOARD") {
+            self.drop_dashboard()
         } else if self.eat("TYPE") {
             Ok(Statement::DropType { if_exists: self.eat("IF EXISTS"), name: self.name()? })
         } else if self.eat("INDEX") {

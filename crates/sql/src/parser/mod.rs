@@ -6,6 +6,7 @@
 mod call;
 mod create;
 mod cursor;
+mod dashboard;
 mod duration;
 mod expr;
 mod from;

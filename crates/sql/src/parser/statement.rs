@@ -17,6 +17,7 @@ const LISTINGS: &[(&str, Listing)] = &[
     ("PROPERTIES", Listing::Properties),
     ("FUNCTIONS", Listing::Functions),
     ("TYPES", Listing::Types),
+    ("DASHBOARDS", Listing::Dashboards),
     ("VARIABLES", Listing::Variables),
     ("WATERMARKS", Listing::Watermarks),
 ];

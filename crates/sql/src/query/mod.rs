@@ -19,6 +19,7 @@ mod names;
 mod nested;
 mod output;
 mod over;
+mod panel;
 mod rows;
 mod scope;
 mod select;
@@ -43,6 +44,7 @@ use freshet_plan::{LocalId, Plan, RelationId, Role, Select, WindowedKey};
 
 use self::decorrelate::Enclosing;
 use self::expr::ExprBinder;
+pub use self::panel::bind_panel;
 use self::scope::Scope;
 use self::shared::Shared;
 use self::with::CommonTables;

@@ -4,6 +4,7 @@
 //! what must be done to topics it leaves to the engine, in a [`Definition`].
 
 mod columns;
+mod dashboard;
 mod derived;
 mod encodings;
 mod file;

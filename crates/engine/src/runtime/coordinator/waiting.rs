@@ -222,6 +222,10 @@ impl Coordinator {
         }
     }
 
+    pub fn check_dataflow(&self, id: DataflowId) -> Result<()> {
+        self.failure_among(&self.upstream(&[id], false)).map_or(Ok(()), Err)
+    }
+
     pub(super) fn failure_among(&self, upstream: &Upstream) -> Option<Failure> {
         let mut dataflows = upstream.dataflows.iter().filter_map(|id| self.dataflows.get(id));
         if let Some(reason) = dataflows.find_map(|dataflow| dataflow.failure.clone()) {

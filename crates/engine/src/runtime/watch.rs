@@ -1,0 +1,110 @@
+//! Reading whole results again and again, several from one commit.
+//!
+//! A result is a scan of a committed table: its query's own source, or else the table of a dataflow
+//! that lasts as long as the watch. Reading takes no worker's time.
+
+use std::sync::Arc;
+
+use freshet_data::Datum;
+use freshet_dataflow::{Read, View};
+use freshet_plan::{Column, Select};
+
+use super::coordinator::{Event, Scope};
+use super::process::lock;
+use super::results::{Rows, Sorter, Subscription, subscribe};
+use super::{Result, Runtime};
+
+pub struct Watch {
+    select: Select,
+    /// The query's own, where that of `select` may be lower.
+    limit: u64,
+    read: Read,
+    /// Holds the dataflow, if there is one.
+    subscription: Subscription,
+    /// Its result also depends on the clock, on chance or on other processes.
+    is_volatile: bool,
+    last_read: Option<Arc<[View]>>,
+}
+
+/// A watched result at one commit.
+pub struct Sight {
+    pub rows: Rows,
+    /// How many rows the query gives, of which `rows` are the first.
+    pub total: u64,
+    /// Why a row is missing from it, if one is.
+    pub fault: Option<String>,
+}
+
+impl Runtime {
+    /// Watches the first `most` rows of what [`freshet_sql::bind_panel`] has planned. It waits
+    /// until the query's inputs are read to their present end.
+    pub fn watch(&self, select: &Select, most: u64) -> Result<Watch> {
+        let plan = select.plan.clone();
+        let tables = self.call(move |coordinator| coordinator.materialize_tables(&plan))?;
+        let (_, mut subscription) = subscribe(self.events.clone());
+        let read = match Read::of(&select.plan).filter(|_| !select.push) {
+            Some(read) => read,
+            None => {
+                let owned = select.clone();
+                let (id, relation) = self.call(|coordinator| coordinator.start_table(owned))?;
+                subscription.dataflow = Some(id);
+                let columns = (0..select.plan.fields.len()).map(Column::Field).collect();
+                Read { relation, columns, steps: Vec::new() }
+            }
+        };
+        // A table that is being kept is shown as it stands, however far behind its inputs.
+        if !lock(&self.process.views).contains_key(&read.relation) {
+            for dataflow in tables.into_iter().chain(subscription.dataflow) {
+                self.wait(Scope::Dataflow(dataflow))?;
+            }
+        }
+        let mut steps = read.steps.clone();
+        let mut exprs = steps.iter_mut().flat_map(|step| step.exprs_mut());
+        let is_volatile = self.process.processes() > 1 || exprs.any(|e| !e.is_deterministic());
+        let limit = select.limit.unwrap_or(u64::MAX);
+        let select = Select { limit: Some(limit.min(most)), ..select.clone() };
+        Ok(Watch { select, limit, read, subscription, is_volatile, last_read: None })
+    }
+
+    /// For each watch, its result as of the last commit, or `None` if that is what it gave before.
+    pub fn look(&self, watches: &mut [&mut Watch]) -> Vec<Result<Option<Sight>>> {
+        let views = lock(&self.process.views);
+        let tables: Vec<_> = watches.iter().map(|w| views.get(&w.read.relation).cloned()).collect();
+        drop(views);
+        let now = self.now();
+        let look = |(watch, table): (&mut &mut Watch, Option<Arc<[View]>>)| {
+            if let Some(dataflow) = watch.subscription.dataflow {
+                self.ask(Event::Peek, move |coordinator| coordinator.check_dataflow(dataflow))?;
+            }
+            let table = table.unwrap_or_default();
+            let last = watch.last_read.replace(Arc::clone(&table));
+            let is_same = last.is_some_and(|last| {
+                Arc::ptr_eq(&last, &table) || last.is_empty() && table.is_empty()
+            });
+            (watch.is_volatile || !is_same).then(|| self.scan(watch, &table, now)).transpose()
+        };
+        watches.iter_mut().zip(tables).map(look).collect()
+    }
+
+    fn scan(&self, watch: &Watch, table: &[View], now: i64) -> Result<Sight> {
+        let Watch { select, read, limit, .. } = watch;
+        let all: Vec<_> = (0..select.plan.fields.len()).collect();
+        let mut sorter = Sorter::new(select, select.key.as_ref().unwrap_or(&all));
+        let mut total = 0;
+        let mut take = |row: &[Datum<'_>], count: i64| {
+            total += count.unsigned_abs();
+            sorter.add(row, count);
+        };
+        // These stay out of the processing log, which would get them again with every look.
+        let fault = View::read(table, read, now, &mut take).pop().map(|fault| fault.reason);
+        if self.process.processes() > 1 {
+            let read = read.clone();
+            for chunk in self.call(move |own| own.complete_read(read, now, Vec::new()))? {
+                total += (0..chunk.len()).map(|at| chunk.get(at).diff.unsigned_abs()).sum::<u64>();
+                sorter.add_all(&chunk);
+            }
+        }
+        let total = total.saturating_sub(select.offset).min(*limit);
+        Ok(Sight { rows: Rows::ready(select, sorter.finish()), total, fault })
+    }
+}
