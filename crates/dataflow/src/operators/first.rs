@@ -10,7 +10,7 @@ use std::sync::Arc;
 use freshet_data::{Datum, Field, Packer, Position, unpack};
 use freshet_plan::{FirstBy, Plan};
 
-use super::arrange::{columns, fields_of};
+use super::arrange::columns;
 use super::upsert::replace;
 use crate::collection::Collection;
 use crate::fault::Cause;
@@ -101,7 +101,7 @@ impl Operator for First {
                         self.site.reject(
                             late(stamp.time, first.time),
                             stamp,
-                            row.bytes,
+                            row.value(),
                             &self.fields,
                         );
                         continue;
@@ -139,7 +139,6 @@ impl<'s> Lowering<'s, '_> {
     pub fn first(&mut self, plan: &Plan, key: &[usize], by: FirstBy) -> Collection<'s> {
         let input = self.lower(plan);
         let projection = [columns(&plan.fields, key), plan.columns()].concat();
-        let fields = fields_of(&projection, &plan.fields).into();
         let mut clock = input.clock.clone();
         let mut edges = vec![self.route_stream(input, projection, key.len(), false)];
         if by == FirstBy::Time {
@@ -154,7 +153,7 @@ impl<'s> Lowering<'s, '_> {
             timers: Timers::default(),
             clock: clock.clone(),
             announced: i64::MIN,
-            fields,
+            fields: plan.fields[..].into(),
             site: Rc::clone(&self.site),
         };
         self.plain(self.stage("First", edges, Box::new(operator)), &plan.fields, clock)
