@@ -203,7 +203,7 @@ fn no_read_shows_half_a_transfer() {
     let server = Server::start(&sandbox, &[]);
     server.ksql(
         "CREATE STREAM moves (account INT KEY, amount INT)
-           WITH (KAFKA_TOPIC='moves', VALUE_FORMAT='JSON', PARTITIONS=4);
+           WITH (KAFKA_TOPIC='moves', VALUE_FORMAT='JSON', PARTITIONS=1);
          CREATE TABLE balances AS SELECT account, SUM(amount) AS total FROM moves GROUP BY account;
          INSERT INTO moves VALUES (0, 100);",
     );

@@ -13,7 +13,9 @@ fn installed(variable: &str) -> Option<String> {
     if path.is_none() {
         let missing = format!("{variable} is not set; `cargo xtask test` sets it");
         assert!(env::var("CI").as_deref() != Ok("true"), "{missing}");
-        writeln!(std::io::stderr(), "SKIPPED a ksqlDB client: {missing}").unwrap();
+        // Unlike `eprintln!`, this is not captured.
+        let mut stderr = std::io::stderr();
+        writeln!(stderr, "SKIPPED a ksqlDB client: {missing}").unwrap();
     }
     path
 }
