@@ -67,6 +67,10 @@ fn windows_over_windows() {
         let rules = Rules { shape, grace: pick(rng, &[0, 5]), emit, ordered: rng.u8(..4) == 0 };
         let mut history = History::new(rig, rng, &["s"], traffic);
         let (mut model, _) = windows::start(rig, "w", rules, &window, clause);
+        // The second query may start late, and has to catch up.
+        if rng.bool() {
+            model.apply(&history.next(rig, rng).unwrap());
+        }
         let totals = Totals::start(rig, rng, "w", "w.c0 % 2", "w.c4");
         while let Some(round) = history.next(rig, rng) {
             model.apply(&round);
@@ -86,6 +90,10 @@ fn windows_over_joins() {
         let traffic = Traffic::punctual(rng);
         let mut history = History::new(rig, rng, &["l", "r"], traffic);
         let mut model = stream_joins::Model::start(rig, rng);
+        // The second query may start late, and has to catch up.
+        if rng.bool() {
+            model.apply(&history.next(rig, rng).unwrap());
+        }
         let totals = Totals::start(rig, rng, "j", "j.c2", "j.c0");
         while let Some(round) = history.next(rig, rng) {
             model.apply(&round);

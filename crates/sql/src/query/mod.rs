@@ -47,6 +47,7 @@ use self::expr::ExprBinder;
 pub use self::panel::bind_panel;
 use self::scope::Scope;
 use self::shared::Shared;
+pub(crate) use self::window::longest_wait;
 use self::with::CommonTables;
 use crate::{Catalog, Code, Error, Result, Settings, Span, ast};
 

@@ -2,7 +2,7 @@
 
 use freshet_expr::datetime::Zone;
 use freshet_plan::{
-    Cadence, CalendarUnit, Emit, Join, JoinKind, Millis, StreamJoin, Unmatched, Window,
+    Cadence, CalendarUnit, Emit, Join, JoinKind, Millis, Node, Plan, StreamJoin, Unmatched, Window,
     WindowShape, WindowedKey,
 };
 
@@ -20,12 +20,7 @@ const MAX_WINDOWS_PER_ROW: u64 = 100_000;
 impl Binder<'_> {
     pub(super) fn window(&self, written: &ast::Window, emit: Emit) -> Result<Window> {
         let shape = shape(written)?;
-        let length = match shape {
-            WindowShape::Hopping { size, .. } | WindowShape::Sliding { size } => size,
-            WindowShape::Session { gap } => gap,
-            WindowShape::Calendar { count, unit, .. } => count * longest(unit),
-            WindowShape::Count { .. } => 0,
-        };
+        let length = length(&shape);
         let stated = written.grace.as_ref().map(|grace| duration(grace.value, grace.span));
         let stated = stated.transpose()?;
         let mut grace = stated.unwrap_or_else(|| self.default_grace(length, emit == Emit::Final));
@@ -67,6 +62,31 @@ impl Binder<'_> {
             (false, false) => (DAY - length).max(length.min(DAY)),
         }
     }
+}
+
+fn length(shape: &WindowShape) -> Millis {
+    match *shape {
+        WindowShape::Hopping { size, .. } | WindowShape::Sliding { size } => size,
+        WindowShape::Session { gap } => gap,
+        WindowShape::Calendar { count, unit, .. } => count * longest(unit),
+        WindowShape::Count { .. } => 0,
+    }
+}
+
+/// How far a plan's results can trail its input in event time, since they wait for a watermark.
+pub(crate) fn longest_wait(plan: &Plan) -> Millis {
+    let own = match &plan.node {
+        Node::StreamJoin(node)
+            if node.join.kind != JoinKind::Inner && node.unmatched == Unmatched::WhenClosed =>
+        {
+            node.before.max(node.after) + node.grace
+        }
+        Node::Aggregate(aggregate) if aggregate.emit != Emit::Changes => {
+            aggregate.window.as_ref().map_or(0, |window| length(&window.shape) + window.grace)
+        }
+        _ => 0,
+    };
+    own.saturating_add(plan.inputs().into_iter().map(longest_wait).max().unwrap_or(0))
 }
 
 /// Refuses a trigger that the query gives nothing to act on.

@@ -62,7 +62,7 @@ impl<'a> Planner<'a> {
                 roles: bound.roles.clone(),
                 window: bound.window,
                 storage,
-                timing: timing::of_derived(properties, &sources)?,
+                timing: timing::of_derived(properties, &sources, &bound.plan)?,
                 writer: Writer::Query,
             },
             statement: self.text.to_owned(),

@@ -3,9 +3,10 @@
 use freshet_data::{Field, Type};
 use freshet_expr::datetime::TimePattern;
 use freshet_expr::{Expr, Semantics, TypeError};
-use freshet_plan::{EventTime, Millis, Timing};
+use freshet_plan::{EventTime, Millis, Plan, Timing};
 
 use super::properties::Properties;
+use crate::query::longest_wait;
 use crate::{Code, Error, RelationEntry, Result};
 
 /// A delay that makes no row late, and that times can be added to without overflow.
@@ -24,16 +25,26 @@ pub(super) fn of_source(properties: Properties, fields: &[Field]) -> Result<Timi
     with_stated(properties, Timing { event_time, ..Timing::default() })
 }
 
-/// A derived relation is as disordered as the most disordered of its sources.
-pub(super) fn of_derived(properties: Properties, sources: &[&RelationEntry]) -> Result<Timing> {
+/// A derived relation is as disordered as the most disordered of its sources, and more so if its
+/// query holds some results back.
+pub(super) fn of_derived(
+    properties: Properties,
+    sources: &[&RelationEntry],
+    plan: &Plan,
+) -> Result<Timing> {
     let timings = || sources.iter().map(|entry| &entry.relation.timing);
     let delays = timings().filter_map(|timing| timing.watermark_delay);
     let delay = delays.filter(|delay| *delay != NEVER_LATE).max();
     let bounded = sources.iter().all(|entry| entry.bounded);
     let skew = timings().map(|timing| timing.max_clock_skew).max();
+    let delay = match (delay, longest_wait(plan)) {
+        (None, _) if bounded => Some(NEVER_LATE),
+        (delay, 0) => delay,
+        (delay, wait) => Some(delay.unwrap_or(0).saturating_add(wait).min(NEVER_LATE)),
+    };
     let inherited = Timing {
         event_time: EventTime::Record,
-        watermark_delay: delay.or(bounded.then_some(NEVER_LATE)),
+        watermark_delay: delay,
         idle_timeout: timings().filter_map(|timing| timing.idle_timeout).max(),
         max_clock_skew: skew.unwrap_or(Timing::default().max_clock_skew),
     };

@@ -369,28 +369,24 @@ impl Coordinator {
         producer.waits.is_empty() && producer.last_written <= self.committed()
     }
 
+    /// The query that is about to take over a cursor's readers.
+    pub(super) fn hands_over_to(&self, id: CursorId) -> Option<DataflowId> {
+        let cursor = self.cursors.get(&id)?;
+        let is_near = cursor.life == Life::CatchingUp
+            && cursor.is_active()
+            && (cursor.is_caught_up() || cursor.is_handing_over);
+        let producer = is_near.then(|| self.producer(cursor.relation.id))??;
+        self.dataflows[&producer].waits.is_empty().then_some(producer)
+    }
+
     /// Moves readers that have caught up with a derived stream from its topic to its query. For
     /// that the query must stand still until they have read its last commit: tells which cursors
     /// must, or `None` if no epoch may be cut before the next commit.
     pub(super) fn hand_over(&mut self) -> Result<Option<BTreeSet<CursorId>>> {
         let mut stopped = BTreeSet::new();
-        let is_near = |cursor: &Cursor| {
-            cursor.life == Life::CatchingUp
-                && cursor.is_active()
-                && (cursor.is_caught_up() || cursor.is_handing_over)
-        };
-        let near: Vec<_> = self
-            .cursors
-            .iter()
-            .filter(|(_, cursor)| is_near(cursor))
-            .map(|(&id, cursor)| (id, cursor.relation.id))
-            .collect();
-        for (id, stream) in near {
-            let Some(producer) =
-                self.producer(stream).filter(|producer| self.dataflows[producer].waits.is_empty())
-            else {
-                continue;
-            };
+        for id in self.cursors.keys().copied().collect::<Vec<_>>() {
+            let Some(producer) = self.hands_over_to(id) else { continue };
+            let stream = self.cursors[&id].relation.id;
             if !self.is_settled(producer) {
                 self.broadcast(Command::Commit);
                 return Ok(None);

@@ -192,6 +192,10 @@ impl Coordinator {
                         partition.is_caught_up() || partition.next >= target
                     })
             };
+            // Only the stream's query can tell a reader its watermark, or that it is complete.
+            if waiter.reads() && cursors.iter().any(|&id| self.hands_over_to(id).is_some()) {
+                waiter.earliest = self.epoch + 1;
+            }
             if waiter.epoch.is_none()
                 && self.epoch >= waiter.earliest
                 && cursors.iter().all(reached)
