@@ -172,7 +172,11 @@ impl Coordinator {
             mark: cursor.mark(now, self.input_has_ended),
             highs: highs.remove(&id).unwrap_or_default(),
         });
-        let close = Command::Close { marks: marks.collect() };
+        let mut marks: Vec<_> = marks.collect();
+        for CursorMark { cursor, mark, .. } in &mut marks {
+            mark.watermark = mark.watermark.min(self.watermark_limit(*cursor).unwrap_or(i64::MAX));
+        }
+        let close = Command::Close { marks };
         let reports = self.ask(close, workers)?;
 
         self.dataflows.values_mut().for_each(|dataflow| dataflow.begin_standing());

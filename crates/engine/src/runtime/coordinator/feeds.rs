@@ -369,6 +369,14 @@ impl Coordinator {
         producer.waits.is_empty() && producer.last_written <= self.committed()
     }
 
+    /// A cursor that catches up with a stream must not get ahead of the stream's query, whose
+    /// results are still to come.
+    pub(super) fn watermark_limit(&self, id: CursorId) -> Option<i64> {
+        let cursor = self.cursors.get(&id).filter(|cursor| cursor.life == Life::CatchingUp)?;
+        let (_, output) = self.dataflows[&self.producer(cursor.relation.id)?].marks?;
+        Some(output.settled_watermark())
+    }
+
     /// The query that is about to take over a cursor's readers.
     pub(super) fn hands_over_to(&self, id: CursorId) -> Option<DataflowId> {
         let cursor = self.cursors.get(&id)?;
