@@ -2,11 +2,13 @@
 
 mod command_line;
 mod docs;
+mod functions;
 mod kafka;
 mod rest;
 mod rest_clients;
 mod rest_guards;
 mod rest_support;
 mod scripts;
+mod semantics;
 mod support;
 mod test_command;

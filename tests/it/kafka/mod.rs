@@ -1,6 +1,7 @@
 //! The binary on a real broker, with an ordinary client writing its input and reading its output.
 
 mod client;
+mod peers;
 mod time;
 
 use std::collections::BTreeMap;

@@ -6,7 +6,7 @@ use freshet_data::{Datum, Field, Packer, Type};
 use serde_json::Value;
 
 use crate::registry::convert::{Conversion, invalidate};
-use crate::scalar::push_integer;
+use crate::scalar::{parse_iso, push_integer};
 
 /// What Debezium writes for a large value that an update left as it was.
 const UNAVAILABLE: &str = "__debezium_unavailable_value";
@@ -21,6 +21,8 @@ enum Logical {
         scale: i64,
     },
     VariableDecimal,
+    /// ISO 8601 text with an offset.
+    Zoned,
 }
 
 /// The fields of a schema that have an encoding of their own, by their names in upper case.
@@ -56,6 +58,7 @@ impl Names {
             (Some(&Logical::Fraction(units)), Type::Timestamp | Type::Time, _) => {
                 (Type::BigInt, Repair::Divide(units))
             }
+            (Some(Logical::Zoned), Type::Timestamp, _) => (Type::String, Repair::Parse),
             // The other formats have decimals of their own.
             (Some(&Logical::Decimal { scale }), _, Ok(conversion)) if is_json => {
                 (Type::Bytes, Repair::Decimal { scale, conversion })
@@ -82,6 +85,7 @@ fn logical(node: &Value) -> Option<Logical> {
             "io.debezium.time.NanoTimestamp" | "io.debezium.time.NanoTime" => {
                 Logical::Fraction(1_000_000)
             }
+            "io.debezium.time.ZonedTimestamp" => Logical::Zoned,
             "io.debezium.data.VariableScaleDecimal" => Logical::VariableDecimal,
             "org.apache.kafka.connect.data.Decimal" => {
                 Logical::Decimal { scale: node["parameters"]["scale"].as_str()?.parse().ok()? }
@@ -100,6 +104,7 @@ pub enum Repair {
     /// The value is right as it is, unless it is a placeholder or in an unknown unit.
     Check,
     Divide(i64),
+    Parse,
     Decimal {
         scale: i64,
         conversion: Conversion,
@@ -120,6 +125,7 @@ impl Repair {
             (Self::Divide(units), Datum::Int(count)) => {
                 push_integer(count.div_euclid(*units), ty, out)?;
             }
+            (Self::Parse, Datum::Str(text)) => out.int(parse_iso(text, ty)?),
             (Self::Decimal { scale, conversion }, Datum::Bytes(unscaled)) => {
                 conversion.push_decimal(unscaled, *scale, out)?;
             }

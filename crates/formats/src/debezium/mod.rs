@@ -4,6 +4,8 @@
 //! on the event's schema, so the decoder is made again whenever that changes.
 
 mod logical;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -2,6 +2,8 @@
 //!
 //! Each case starts from `schema.sql`. To rewrite the results, set `REWRITE=1` and read the diff.
 
+mod mutants;
+
 use std::path::{Path, PathBuf};
 
 use freshet_data::Field;
