@@ -90,11 +90,16 @@ fn windows_over_joins() {
         let traffic = Traffic::punctual(rng);
         let mut history = History::new(rig, rng, &["l", "r"], traffic);
         let mut model = stream_joins::Model::start(rig, rng);
-        // The second query may start late, and has to catch up.
-        if rng.bool() {
+        // A query that starts late catches up from the join's topic, which keeps no watermarks. It
+        // does so before more comes: a silent partition can put that topic in any disorder.
+        let starts_late = rng.bool();
+        if starts_late {
             model.apply(&history.next(rig, rng).unwrap());
         }
         let totals = Totals::start(rig, rng, "j", "j.c2", "j.c0");
+        if starts_late {
+            rig.drain();
+        }
         while let Some(round) = history.next(rig, rng) {
             model.apply(&round);
         }
