@@ -48,7 +48,7 @@ impl Plan {
     }
 }
 
-/// Whether a node keeps something for every record of a stream, and never lets go of it.
+/// Whether a node keeps something for every record or window of a stream, and never lets go of it.
 fn state_is_unbounded(plan: &Plan) -> bool {
     fn piles_up(plan: &Plan) -> bool {
         match &plan.node {
@@ -61,6 +61,9 @@ fn state_is_unbounded(plan: &Plan) -> bool {
     }
     let keeps_rows = match &plan.node {
         Node::Join(_) | Node::Over(_) | Node::Recursive(_) => true,
+        Node::Aggregate(node) => {
+            node.window.as_ref().is_some_and(|window| window.retention == Some(Window::FOR_GOOD))
+        }
         Node::TopK(top) => !top.keeps_only_winners() || top.limit == u64::MAX,
         _ => false,
     };
@@ -304,7 +307,10 @@ fn window(window: &Window) -> String {
             return format!("{} by {advance}", count(*size, "row"));
         }
     };
-    format!("{shape}, grace {}", duration(window.grace))
+    match window.grace {
+        Window::FOR_GOOD => shape,
+        grace => format!("{shape}, grace {}", duration(grace)),
+    }
 }
 
 fn trigger(emit: Emit) -> Option<String> {
@@ -365,5 +371,8 @@ fn count(amount: u64, unit: &str) -> String {
 }
 
 fn duration(millis: Millis) -> String {
+    if millis == Window::FOR_GOOD {
+        return "ever".to_owned();
+    }
     format!("{:#}", jiff::SignedDuration::from_millis(millis))
 }

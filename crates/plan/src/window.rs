@@ -14,6 +14,11 @@ pub struct Window {
     pub retention: Option<Millis>,
 }
 
+impl Window {
+    /// A grace period or retention that outlasts any data, and still is far from overflow.
+    pub const FOR_GOOD: Millis = 1 << 50;
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WindowShape {
     /// `[start, start + size)` for each `start = offset + n * advance`. It tumbles if `advance`

@@ -75,7 +75,13 @@ fn push_into(plan: &mut Plan, predicates: &mut Vec<Expr>) {
                 replace_input(input, |input| push_down(input, below.clone()));
             }
         }
-        Node::Join(join) => push_into_join(join, predicates, false),
+        Node::Join(join) => {
+            let width = join.left.fields.len();
+            if join.kind == JoinKind::Left && predicates.iter().any(|p| needs_right_row(p, width)) {
+                join.kind = JoinKind::Inner;
+            }
+            push_into_join(join, predicates, false);
+        }
         Node::StreamJoin(node) => push_into_join(&mut node.join, predicates, false),
         Node::LookupJoin(node) => push_into_join(&mut node.join, predicates, true),
         _ => {
@@ -128,6 +134,12 @@ fn push_into_join(join: &mut Join, predicates: &mut Vec<Expr>, is_lookup: bool) 
     join.condition = (!conditions.is_empty()).then(|| Expr::all(conditions));
     replace_input(&mut join.left, |input| push_down(input, left));
     replace_input(&mut join.right, |input| push_down(input, right));
+}
+
+/// Whether a predicate is false or NULL wherever the right row is padding.
+fn needs_right_row(predicate: &Expr, width: usize) -> bool {
+    matches!(predicate.op, Op::Compare(_))
+        && predicate.args.iter().any(|arg| arg.as_column() >= Some(width))
 }
 
 fn reads_right(expr: &Expr, width: usize) -> bool {

@@ -4,6 +4,7 @@ mod filters;
 mod fuse;
 mod order;
 mod prune;
+mod repeats;
 mod winners;
 
 use freshet_expr::{Expr, Op};
@@ -17,7 +18,7 @@ pub(crate) fn optimize(plan: Plan) -> Plan {
     let mut plan = push_down(plan, Vec::new());
     winners::mark_growing(&mut plan, &mut Vec::new());
     let plan = fuse::fuse(prune::prune(plan, &all));
-    Plan { fields, ..plan }
+    Plan { fields, ..repeats::share_repeats(plan) }
 }
 
 /// Takes off the last step of a `Map`. Any other plan comes back as it is.

@@ -4,7 +4,7 @@ use freshet_data::{Datum, Type};
 use freshet_expr::{AggregateCall, Arithmetic, Comparison, Expr, Semantics, TypeError};
 
 use super::group::PANE_COLUMNS;
-use super::interval::date_arithmetic;
+use super::interval::{compared_times, date_arithmetic};
 use super::names::{ROWTIME, WINDOW_BOUNDS};
 use super::over::WindowCall;
 use super::scope::Scope;
@@ -184,6 +184,9 @@ impl<'a> ExprBinder<'a> {
         right: &ast::Expr,
         span: Span,
     ) -> Result<Expr> {
+        if let Some((later, limit)) = comparison(op).and_then(|_| compared_times(left, right)) {
+            return self.binary(op, later, &limit, span);
+        }
         if let Some(time) = self.shifted_time(op, left, right, span)? {
             return Ok(time);
         }
@@ -350,6 +353,9 @@ fn compares(expr: &ast::Expr) -> bool {
 }
 
 fn is_time_column(expr: &ast::Expr) -> bool {
+    if let ExprKind::Binary { op: BinaryOp::Add | BinaryOp::Subtract, left, right } = &expr.kind {
+        return matches!(right.kind, ExprKind::Interval(_)) && is_time_column(left);
+    }
     let ExprKind::Column { name, .. } = &expr.kind else { return false };
     name.name == ROWTIME || WINDOW_BOUNDS.contains(&name.name.as_str())
 }

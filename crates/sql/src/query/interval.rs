@@ -68,6 +68,24 @@ impl ExprBinder<'_> {
     }
 }
 
+/// `a - b op interval` as `a` and `b + interval`, which `op` compares alike.
+pub(super) fn compared_times<'e>(
+    left: &'e ast::Expr,
+    right: &ast::Expr,
+) -> Option<(&'e ast::Expr, ast::Expr)> {
+    Shift::of(right)?;
+    let ExprKind::Binary { op: BinaryOp::Subtract, left: later, right: earlier } = &left.kind
+    else {
+        return None;
+    };
+    let kind = ExprKind::Binary {
+        op: BinaryOp::Add,
+        left: earlier.clone(),
+        right: Box::new(right.clone()),
+    };
+    Some((later, ast::Expr { kind, span: right.span }))
+}
+
 fn shift_time(
     mut time: Expr,
     Interval { months, millis }: Interval,

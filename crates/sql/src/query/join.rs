@@ -4,7 +4,8 @@ use freshet_data::{Field, Type};
 use freshet_expr::{Comparison, Expr, common_type};
 use freshet_plan::{Join, JoinKind, Kind, LookupJoin, Node, Plan, Step, Version};
 
-use super::expr::ExprBinder;
+use super::build::shifted;
+use super::expr::{Deferred, ExprBinder, FIRST_DEFERRED};
 use super::filter::Feeds;
 use super::key::{Equality, JoinFacts, Key, Side};
 use super::lateral::is_lateral;
@@ -51,6 +52,16 @@ impl Binder<'_> {
             ast::JoinKind::Right => JoinKind::Right,
             ast::JoinKind::Full => JoinKind::Full,
         };
+        let on = if let JoinConstraint::On(on) = &written.constraint {
+            conjuncts(on)
+        } else {
+            Vec::new()
+        };
+        let (mut filters, on): (Vec<_>, Vec<_>) = on.into_iter().partition(|on| on.has_subquery());
+        // After an inner join, a condition may as well be a filter.
+        let early = if kind == JoinKind::Inner { Vec::new() } else { std::mem::take(&mut filters) };
+        let conditions = self.compute_on_sides(&early, &mut left, &mut right)?;
+
         let kinds = [left.plan.kind(), right.plan.kind()];
         let mut method = self.method(written, kind, kinds[0], kinds[1])?;
         let version = self.version(&written.right, method, &left)?;
@@ -67,18 +78,10 @@ impl Binder<'_> {
             left: left.key,
             right: right.key.map(|key| key.shifted(width)),
             equalities: namesakes.iter().map(|(_, equality)| equality.clone()).collect(),
-            conditions: Vec::new(),
+            conditions,
         };
-        let mut filters = Vec::new();
-        if let JoinConstraint::On(on) = &written.constraint {
-            for on in conjuncts(on) {
-                // After an inner join, a condition may as well be a filter, which can do more.
-                if kind == JoinKind::Inner && on.has_subquery() {
-                    filters.push(on);
-                } else {
-                    self.read_on(on, &scope, width, method, &mut facts)?;
-                }
-            }
+        for on in on {
+            self.read_on(on, &scope, width, method, &mut facts)?;
         }
         facts.pair_windows();
 
@@ -171,6 +174,46 @@ impl Binder<'_> {
                 Ok(if self.ksqldb() { Version::Latest } else { Version::AtRowTime })
             }
         }
+    }
+
+    /// Computes each condition on the one side that it reads, and gives its column of the joined row.
+    fn compute_on_sides(
+        &self,
+        written: &[&ast::Expr],
+        left: &mut Rows,
+        right: &mut Rows,
+    ) -> Result<Vec<Expr>> {
+        let mut columns = Vec::new();
+        for on in written {
+            let (width, mut scope) = (left.width(), left.scope.clone());
+            scope.join(right.scope.clone(), width)?;
+            let mut binder = ExprBinder::new(self, &scope, "ON");
+            binder.place.subqueries = true;
+            let mut condition = binder.bind(on)?.predicate("ON", self.semantics).at(on.span)?;
+            let (mut deferred, mut reads) = (binder.deferred, [false; 2]);
+            for expr in deferred.iter_mut().flat_map(Deferred::exprs_mut).chain([&mut condition]) {
+                expr.remap_columns(&mut |index| {
+                    if index >= FIRST_DEFERRED {
+                        return index;
+                    }
+                    reads[usize::from(index >= width)] = true;
+                    index.checked_sub(width).unwrap_or(index)
+                });
+            }
+            if reads == [true; 2] {
+                return Err(invalid(
+                    "in an outer join, a condition with a subquery can read only one side",
+                    on.span,
+                ));
+            }
+            let rows = if reads[1] { &mut *right } else { &mut *left };
+            self.run_subqueries(rows, &mut deferred, &mut condition)?;
+            self.pin(rows, [&mut condition], on.span)?;
+            rows.compute([&mut condition]);
+            columns.push((condition, reads[1]));
+        }
+        let placed = |(column, is_right)| shifted(column, if is_right { left.width() } else { 0 });
+        Ok(columns.into_iter().map(placed).collect())
     }
 
     /// Takes a conjunct of `ON` as an equality between the sides, or else as a condition.

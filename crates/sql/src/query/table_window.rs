@@ -1,7 +1,7 @@
 //! `TUMBLE`, `HOP` and `SESSION` in `FROM`.
 //!
 //! Where a stream is grouped by the windows of its event time, the windowed aggregate does the
-//! work and frees closed windows. Anywhere else the bounds are computed as ordinary columns.
+//! work. Anywhere else the bounds are computed as ordinary columns.
 
 use freshet_data::{Field, Type};
 use freshet_expr::{Arithmetic, Comparison, Expr, Semantics};
@@ -13,7 +13,7 @@ use super::build::{self, plus};
 use super::call::has_aggregate;
 use super::rows::Rows;
 use super::scope::{Class, Named};
-use super::{Binder, Located, invalid};
+use super::{Binder, Located, Purpose, Target, invalid};
 use crate::ast::{
     self, ExprKind, Extent, SelectItem, Spanned, WindowFunction, WindowKind, WindowedTable,
 };
@@ -36,8 +36,15 @@ impl Binder<'_> {
     ) -> Result<(Rows, Option<PendingWindow>)> {
         let span = table.function.span;
         let mut rows = self.table_ref(&table.input)?;
-        let window =
+        let mut window =
             self.window(&as_clause(&table.function), select.map_or(Emit::Changes, |s| s.1))?;
+        // A view holds every row of its query's result, and a query that ends has no late rows.
+        if matches!(self.purpose, Purpose::Pull | Purpose::Persistent(Target::View)) {
+            window.retention = Some(Window::FOR_GOOD);
+        }
+        if self.purpose == Purpose::Pull {
+            window.grace = Window::FOR_GOOD;
+        }
         let column = rows.scope.resolve(None, &table.time)?.clone();
         let time = build::millis(column.expr()).ok_or_else(|| {
             invalid(format!("a window needs a time, not {}", column.ty), table.time.span)

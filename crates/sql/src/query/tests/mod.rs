@@ -149,6 +149,35 @@ fn joins() {
 }
 
 #[test]
+fn relational() {
+    check("relational.txt");
+}
+
+#[test]
+fn nested_queries_give_plans_of_linear_size() {
+    const LEVELS: usize = 40;
+    let doubling = (0..LEVELS)
+        .map(|n| format!(", t{} AS (SELECT a.id FROM t{n} a JOIN t{n} b USING (id))", n + 1));
+    let with = format!(
+        "WITH t0 AS (SELECT id FROM users){} SELECT * FROM t{LEVELS}",
+        doubling.collect::<String>()
+    );
+    let not_in = (0..LEVELS).fold("SELECT 1".to_owned(), |inner, _| {
+        format!("SELECT id FROM users WHERE id NOT IN ({inner})")
+    });
+    let ranks =
+        (0..LEVELS).map(|n| format!(", (SELECT COUNT(*) FROM users WHERE id < u.id + {n})"));
+    let correlated = format!("SELECT id{} FROM users u", ranks.collect::<String>());
+    let plan_all = move || {
+        for query in [with, not_in, correlated] {
+            let lines = Session::new().run(&query).unwrap().lines().count();
+            assert!((LEVELS..30 * LEVELS).contains(&lines), "{lines} lines for {query}");
+        }
+    };
+    std::thread::Builder::new().stack_size(16 << 20).spawn(plan_all).unwrap().join().unwrap();
+}
+
+#[test]
 fn constants_must_fit_their_column() {
     let Session { catalog, settings } = Session::default();
     let bind = |text, ty| bind_constant(&parse_expression(text).unwrap(), &ty, &catalog, &settings);
