@@ -6,8 +6,24 @@ use freshet_plan::{Kind, Node, Plan, Step};
 use super::{is_movable, is_trivial, replace_input};
 
 pub(super) fn fuse(mut plan: Plan) -> Plan {
+    let ignores_null_values = matches!(
+        plan.node,
+        Node::Aggregate(_)
+            | Node::Join(_)
+            | Node::StreamJoin(_)
+            | Node::TopK(_)
+            | Node::First { .. }
+            | Node::Over(_)
+            | Node::During { .. }
+    );
     for input in plan.inputs_mut() {
         replace_input(input, fuse);
+        if ignores_null_values
+            && let Node::Map { input: below, steps } = &mut input.node
+            && steps.iter().all(keeps_all)
+        {
+            *input = std::mem::replace(below, Plan::empty());
+        }
     }
     for expr in plan.exprs_mut() {
         *expr = std::mem::replace(expr, Expr::boolean(true)).folded();

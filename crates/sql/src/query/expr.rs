@@ -4,7 +4,7 @@ use freshet_data::{Datum, Type};
 use freshet_expr::{AggregateCall, Arithmetic, Comparison, Expr, Semantics, TypeError};
 
 use super::group::PANE_COLUMNS;
-use super::interval::{compared_times, date_arithmetic};
+use super::interval::{date_arithmetic, is_interval};
 use super::names::{ROWTIME, WINDOW_BOUNDS};
 use super::over::WindowCall;
 use super::scope::Scope;
@@ -86,6 +86,9 @@ impl<'a> ExprBinder<'a> {
                 crate::parameters::bind(*number, argument.as_deref(), span)
             }
             ExprKind::Column { qualifier, name } => self.column(qualifier.as_ref(), name),
+            ExprKind::Binary { op, left, right } if is_interval(left) || is_interval(right) => {
+                self.with_interval(*op, left, right, span)
+            }
             ExprKind::Binary { op, left, right } => self.binary(*op, left, right, span),
             ExprKind::Call(call) => self.call(call, span),
             ExprKind::Case { operand, branches, otherwise } => {
@@ -177,19 +180,13 @@ impl<'a> ExprBinder<'a> {
         Ok(column.expr())
     }
 
-    fn binary(
+    pub fn binary(
         &mut self,
         op: BinaryOp,
         left: &ast::Expr,
         right: &ast::Expr,
         span: Span,
     ) -> Result<Expr> {
-        if let Some((later, limit)) = comparison(op).and_then(|_| compared_times(left, right)) {
-            return self.binary(op, later, &limit, span);
-        }
-        if let Some(time) = self.shifted_time(op, left, right, span)? {
-            return Ok(time);
-        }
         let operands = self.operands(&[left, right], comparison(op).is_some())?;
         apply_binary(op, operands, self.binder.semantics).at(span)
     }

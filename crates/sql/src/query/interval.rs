@@ -3,7 +3,7 @@
 use freshet_data::Type;
 use freshet_expr::{Arithmetic, Expr, Semantics, TypeError};
 
-use super::expr::ExprBinder;
+use super::expr::{ExprBinder, comparison};
 use super::{Located, build};
 use crate::ast::{self, BinaryOp, ExprKind, Interval, UnaryOp};
 use crate::{Result, Span};
@@ -39,20 +39,27 @@ impl<'e> Shift<'e> {
     }
 }
 
+pub(super) fn is_interval(expr: &ast::Expr) -> bool {
+    Shift::of(expr).is_some()
+}
+
 impl ExprBinder<'_> {
-    /// `time + interval` or `time - interval`, if that is what the operands are.
-    pub fn shifted_time(
+    /// An operator that has an interval among its operands.
+    pub fn with_interval(
         &mut self,
         op: BinaryOp,
         left: &ast::Expr,
         right: &ast::Expr,
         span: Span,
-    ) -> Result<Option<Expr>> {
+    ) -> Result<Expr> {
+        if let Some((later, limit)) = comparison(op).and_then(|_| compared_times(left, right)) {
+            return self.binary(op, later, &limit, span);
+        }
         let (time, shift, sign) = match (op, Shift::of(left), Shift::of(right)) {
             (BinaryOp::Add, _, Some(shift)) => (left, shift, 1),
             (BinaryOp::Subtract, _, Some(shift)) => (left, shift, -1),
             (BinaryOp::Add, Some(shift), _) => (right, shift, 1),
-            _ => return Ok(None),
+            _ => return self.binary(op, left, right, span),
         };
         let factor =
             shift.factor.map(|factor| self.bind(factor)?.coerce(&Type::BigInt).at(factor.span));
@@ -64,12 +71,12 @@ impl ExprBinder<'_> {
                 .into_iter()
                 .fold(amount, |a, b| build::compute(a, Arithmetic::Multiply, b))
         };
-        shift_time(self.bind(time)?, shift.interval, amount).at(span).map(Some)
+        shift_time(self.bind(time)?, shift.interval, amount).at(span)
     }
 }
 
 /// `a - b op interval` as `a` and `b + interval`, which `op` compares alike.
-pub(super) fn compared_times<'e>(
+fn compared_times<'e>(
     left: &'e ast::Expr,
     right: &ast::Expr,
 ) -> Option<(&'e ast::Expr, ast::Expr)> {
