@@ -125,6 +125,7 @@ struct Shared {
     registry: Option<Arc<dyn Registry>>,
     runtime: Runtime,
     catalog: RwLock<Catalog>,
+    recovered: Catalog,
     /// Held from the planning of a change to its end. Readers of the catalog need not wait for it.
     changing: Mutex<()>,
     /// What sessions start from.
@@ -151,6 +152,7 @@ impl Engine {
             registry,
             runtime,
             catalog: RwLock::new(catalog),
+            recovered: Catalog::default(),
             changing: Mutex::new(()),
             settings: Mutex::new(config.settings.clone()),
             following: AtomicBool::new(false),
@@ -186,6 +188,11 @@ impl Engine {
     /// No statement can change the catalog while this is held.
     pub fn catalog(&self) -> RwLockReadGuard<'_, Catalog> {
         self.0.catalog.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The catalog as it was found when the engine started.
+    pub fn recovered(&self) -> &Catalog {
+        &self.0.recovered
     }
 
     pub fn config(&self) -> &Config {
@@ -250,8 +257,8 @@ impl Changer<'_> {
             Change::DropQuery(id) => runtime.stop_query(id)?,
             Change::SetPaused(id, true) => runtime.pause_query(id)?,
             Change::SetPaused(id, false) => runtime.resume_query(id)?,
-            Change::PutType(..) | Change::DropType(_) => {}
             Change::PutDashboard(_) | Change::DropDashboard(_) => {}
+            Change::PutType(..) | Change::DropType(_) | Change::SetHistory(..) => {}
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ mod prepared;
 mod print;
 mod rehearsal;
 pub mod report;
+mod rerun;
 mod show;
 mod table;
 #[cfg(test)]
@@ -20,7 +21,7 @@ use std::path::PathBuf;
 use freshet_plan::{Kind, QueryId};
 use freshet_sql::ast::{self, Spanned, Statement};
 use freshet_sql::{
-    BoundSelect, Change, Code, Definition, Planned, Planner, Setting, Settings, Span,
+    BoundSelect, Change, Code, Definition, Executed, Planned, Planner, Setting, Settings, Span,
     StatementText, Variables, bind_select, parse_prepared,
 };
 
@@ -30,6 +31,7 @@ pub use print::{Print, Printed};
 use rehearsal::Imagined;
 pub use rehearsal::Rehearsal;
 use report::Report;
+use rerun::{Attempt, Seen};
 use world::Surroundings;
 
 use crate::runtime::Rows;
@@ -45,6 +47,7 @@ pub struct Session {
     files: FileAccess,
     /// Takes the place of the catalog in a [`Rehearsal`].
     imagined: Option<Box<Imagined>>,
+    seen: Seen,
 }
 
 /// What a statement gives.
@@ -80,8 +83,8 @@ pub struct Answer {
 
 impl Session {
     pub(crate) fn new(engine: Engine) -> Self {
-        let (overrides, variables, files, imagined) = Default::default();
-        Self { engine, overrides, variables, directory: PathBuf::from("."), files, imagined }
+        let (overrides, variables, files, imagined, seen) = Default::default();
+        Self { engine, overrides, variables, directory: PathBuf::from("."), files, imagined, seen }
     }
 
     pub fn engine(&self) -> &Engine {
@@ -153,27 +156,33 @@ impl Session {
         let report = |report: Result<Report>| report.map(Outcome::Report);
         match statement {
             Statement::Query(query) => self.select(query),
-            Statement::CreateSource(create) => self.change(text, |p| p.create_source(create)),
-            Statement::CreateAs(create) => self.change(text, |p| p.create_as(create)),
+            Statement::CreateSource(create) => {
+                self.change(statement, text, |p| p.create_source(create))
+            }
+            Statement::CreateAs(create) => self.change(statement, text, |p| p.create_as(create)),
             Statement::CreateType { name, ty, if_not_exists } => {
-                self.change(text, |p| p.create_type(name, ty, *if_not_exists))
+                self.change(statement, text, |p| p.create_type(name, ty, *if_not_exists))
             }
             Statement::InsertSelect { target, columns, properties, query } => {
-                self.change(text, |p| p.insert_select(target, columns, properties, query))
+                self.change(statement, text, |p| {
+                    p.insert_select(target, columns, properties, query)
+                })
             }
             Statement::InsertValues { target, columns, rows } => self.insert(target, columns, rows),
             Statement::Drop { kind, name, if_exists, delete_topic } => {
-                self.change(text, |p| p.drop_relation(*kind, name, *if_exists, *delete_topic))
+                self.change(statement, text, |p| {
+                    p.drop_relation(*kind, name, *if_exists, *delete_topic)
+                })
             }
             Statement::DropType { name, if_exists } => {
-                self.change(text, |p| p.drop_type(name, *if_exists))
+                self.change(statement, text, |p| p.drop_type(name, *if_exists))
             }
-            Statement::Dashboard(statement) => self.change(text, |p| p.dashboard(statement)),
+            Statement::Dashboard(action) => self.change(statement, text, |p| p.dashboard(action)),
             Statement::Alter { kind, name, add } => {
-                self.change(text, |p| p.alter(*kind, name, add))
+                self.change(statement, text, |p| p.alter(*kind, name, add))
             }
             Statement::Control { action, query } => {
-                self.change(text, |p| p.control(*action, query.as_ref()))
+                self.change(statement, text, |p| p.control(*action, query.as_ref()))
             }
             Statement::Show { what, extended } => report(self.show(*what, *extended)),
             Statement::Describe { name, extended } => report(self.describe(name, *extended)),
@@ -245,11 +254,19 @@ impl Session {
 
     fn change(
         &mut self,
+        statement: &Statement,
         text: &str,
         plan: impl FnOnce(Planner<'_>) -> Planned<Definition>,
     ) -> Result<Outcome> {
         let changer = self.engine.changer();
-        let definition = self.plan(text, plan)?;
+        let mut seen = std::mem::take(&mut self.seen);
+        let definition = self.plan(text, |planner| {
+            let executed = Executed::new(text, &self.variables, planner.settings);
+            let (catalog, recovered) = (planner.catalog, self.engine.recovered());
+            seen.plan(Attempt { statement, executed, catalog, recovered }, || plan(planner))
+        });
+        self.seen = seen;
+        let definition = definition?;
         if let Some(imagined) = &mut self.imagined {
             definition.changes.into_iter().for_each(|change| imagined.apply(change));
             return Ok(Outcome::Silent);

@@ -4,6 +4,7 @@
 //! keeps it, by refusing the statements that would break it.
 
 mod dashboard;
+mod history;
 mod processing_log;
 mod types;
 
@@ -14,6 +15,7 @@ use freshet_plan::{Kind, Millis, Query, QueryId, Relation, RelationId};
 use serde::{Deserialize, Serialize};
 
 pub use dashboard::{Chart, Dashboard, Panel};
+pub use history::Executed;
 
 use crate::ast::{Ident, RelationKind};
 use crate::{Code, Error, Result};
@@ -25,6 +27,7 @@ pub struct Catalog {
     queries: BTreeMap<QueryId, QueryEntry>,
     types: BTreeMap<String, Type>,
     dashboards: BTreeMap<String, Dashboard>,
+    histories: BTreeMap<String, Vec<Executed>>,
     next_relation: u32,
     next_query: u64,
 }
@@ -80,6 +83,8 @@ pub enum Change {
     /// Adds a dashboard, or replaces the one with its name.
     PutDashboard(Dashboard),
     DropDashboard(String),
+    /// See [`Catalog::history`].
+    SetHistory(String, Vec<Executed>),
 }
 
 impl RelationEntry {
@@ -202,6 +207,10 @@ impl Catalog {
             Change::PutDashboard(new) => drop(self.dashboards.insert(new.name.clone(), new)),
             Change::DropDashboard(name) => drop(self.dashboards.remove(&name)),
             Change::DropType(name) => drop(self.types.remove(&name)),
+            Change::SetHistory(subject, history) if history.is_empty() => {
+                self.histories.remove(&subject);
+            }
+            Change::SetHistory(subject, history) => drop(self.histories.insert(subject, history)),
         }
     }
 }
