@@ -9,6 +9,7 @@ mod rest_clients;
 mod rest_guards;
 mod rest_support;
 mod scripts;
+mod security;
 mod semantics;
 mod support;
 mod test_command;

@@ -85,6 +85,11 @@ pub fn kafka(what: &str) -> Option<String> {
     broker
 }
 
+/// A name that no other test uses on the broker.
+pub fn unique(prefix: &str) -> String {
+    format!("{prefix}-{:x}", fastrand::u64(..))
+}
+
 pub struct Sandbox(TempDir);
 
 #[derive(Debug)]

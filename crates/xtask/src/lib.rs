@@ -37,6 +37,7 @@ fn how_to_install(program: &str) -> Option<&'static str> {
         "java" | "javac" => {
             Some("JDK 17 or later: `apt install default-jdk-headless` or `brew install openjdk`")
         }
+        "openssl" => Some("OpenSSL: `apt install openssl` or `brew install openssl`"),
         "mvn" => Some("Maven: `apt install maven` or `brew install maven`"),
         "npm" => Some("Node.js 18 or later: `apt install npm` or `brew install node`"),
         "python3" => {

@@ -11,6 +11,7 @@ Usage: cargo xtask COMMAND
 
   test [ARGS]   Run `cargo test --workspace ARGS` with a Kafka broker, Python and Node at hand
   bench [ARGS]  Build for release and run `freshet-bench ARGS`
+  chaos [ARGS]  Check exactly-once results while the engine and a broker are killed; see --help
   broker        Run a Kafka broker until Ctrl-C, and print the variables that tests read
   python        Print the path of the Python that has the tests' packages";
 
@@ -19,6 +20,7 @@ fn main() -> ExitCode {
     let outcome = match arguments.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("test", rest)) => test(rest),
         Some(("bench", rest)) => bench(rest),
+        Some(("chaos", rest)) => chaos(rest),
         Some(("broker", [])) => broker(),
         Some(("python", [])) => python().map(|path| println!("{}", path.display())),
         _ => {
@@ -41,6 +43,12 @@ fn bench(arguments: &[String]) -> Result<()> {
     run(cargo().args(["run", "--release", "--package", "freshet-bench", "--"]).args(arguments))
 }
 
+fn chaos(arguments: &[String]) -> Result<()> {
+    // The same selection of packages as the tests, so that nothing is compiled twice.
+    run(cargo().args(["build", "--workspace", "--all-targets"]))?;
+    run(Command::new(env::current_exe()?.with_file_name("freshet-chaos")).args(arguments))
+}
+
 fn broker() -> Result<()> {
     let (_broker, variables) = test_environment()?;
     for (name, value) in variables {
@@ -53,15 +61,15 @@ fn broker() -> Result<()> {
 }
 
 /// Starts a broker, and gives the variables through which tests find it and the other tools.
-fn test_environment() -> Result<(Broker, [(&'static str, String); 4])> {
+fn test_environment() -> Result<(Broker, Vec<(&'static str, String)>)> {
     let (classpath, python) = (kafka_classpath()?, python()?);
     let broker = Broker::start()?;
-    let variables = [
-        ("FRESHET_TEST_KAFKA", broker.address().to_owned()),
+    let mut variables = vec![
         ("FRESHET_TEST_KAFKA_CLASSPATH", classpath),
         ("FRESHET_TEST_NODE_PATH", node_modules()?.display().to_string()),
         ("FRESHET_TEST_PYTHON", python.display().to_string()),
     ];
+    variables.extend(broker.variables());
     Ok((broker, variables))
 }
 

@@ -56,6 +56,8 @@ settings! {
         "Where a new query begins to read streams. Unset, it reads all that a topic holds.";
     COMMIT_INTERVAL: "commit.interval.ms" = Some("0"), Count, Engine,
         "The least time between two commits, read as the engine starts. With 0, a commit starts when the last one ends.";
+    TRANSACTION_TIMEOUT: "transaction.timeout.ms" = None, Count, Engine,
+        "How long Kafka lets a transaction stay open before it aborts it: 1000 or more. Unset, a minute.";
     EPOCH_BYTES: "freshet.epoch.max.bytes" = None, Count, Engine,
         "The most input that one epoch reads. Unset, it grows with the state, up to 128 MiB.";
     TOPIC_PREFIX: "ksql.output.topic.name.prefix" = Some(""), Text, Statement,
@@ -115,7 +117,7 @@ pub(super) const PASSED_ON: &[&str] = &[
     "admin.",
 ];
 
-/// Whether a name says how to log in to Kafka, in librdkafka's terms.
+/// Whether a name says how to log in to Kafka.
 pub(super) fn is_for_kafka(name: &str) -> bool {
     name == "security.protocol" || name.starts_with("sasl.") || name.starts_with("ssl.")
 }
@@ -139,7 +141,7 @@ const IGNORED: &str = "
     repartition.purge.interval.ms replication.factor request.timeout.ms retries
     retry.backoff.max.ms retry.backoff.ms rocksdb.config.setter send.buffer.bytes
     session.timeout.ms state.cleanup.delay.ms state.dir statestore.cache.max.bytes
-    task.timeout.ms topic. topology.optimization transaction.timeout.ms upgrade.from
+    task.timeout.ms topic. topology.optimization upgrade.from
     window.size.ms windowstore.changelog.additional.retention.ms
     __emit.interval.ms.kstreams.outer.join.spurious.results.fix__
     __emit.interval.ms.kstreams.windowed.aggregation__

@@ -67,9 +67,12 @@ impl Settings {
         Ok(())
     }
 
-    /// The settings that go to Kafka's client as they are.
+    /// The settings that go to Kafka's client.
     pub fn kafka_client(&self) -> Vec<(String, String)> {
-        self.values.clone().into_iter().filter(|(name, _)| is_for_kafka(name)).collect()
+        let timeout = Setting::TRANSACTION_TIMEOUT.name;
+        let timeout = self.named(timeout).map(|ms| (format!("producer.{timeout}"), ms.to_owned()));
+        let security = self.values.clone().into_iter().filter(|(name, _)| is_for_kafka(name));
+        security.chain(timeout).collect()
     }
 
     /// The value that was set under a name, which has none of ksqlDB's optional prefixes.

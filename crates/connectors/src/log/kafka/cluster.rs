@@ -10,6 +10,7 @@ use rdkafka::producer::Producer as _;
 
 use super::native::admin::{self, Bound};
 use super::native::{Failure, Producer, TIMEOUT};
+use super::security;
 use super::settings::{Settings, refused};
 use crate::log::{Cleanup, Error, ErrorKind, Offsets, Result, TopicInfo, TopicSpec};
 
@@ -105,7 +106,8 @@ impl Cluster {
 
     /// Says that a client got no answer, with the reason that it last gave.
     pub fn unreachable(&self, client: &Producer, otherwise: &str) -> Error {
-        let cause = client.take_connection_error().unwrap_or_else(|| otherwise.to_owned());
+        let cause = client.take_connection_error();
+        let cause = cause.map_or_else(|| otherwise.to_owned(), |cause| security::explain(&cause));
         let message = format!("cannot reach Kafka at {}: {cause}", self.settings.brokers);
         Error::new(ErrorKind::Unavailable, message)
     }

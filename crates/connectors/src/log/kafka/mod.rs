@@ -3,6 +3,7 @@
 mod cluster;
 mod native;
 mod reader;
+mod security;
 mod settings;
 mod writer;
 
@@ -21,8 +22,9 @@ pub struct KafkaLog {
 impl KafkaLog {
     /// Connects to the cluster that `brokers`, a comma-separated list of `host:port`, belong to.
     ///
-    /// `settings` are librdkafka's. A name that begins `consumer.` or `producer.` applies to
-    /// readers or writers alone. Those that exactly-once processing rests on cannot be changed.
+    /// `settings` are librdkafka's, or the Java client's for SASL and TLS. A name that begins
+    /// `consumer.` or `producer.` applies to readers or writers alone. Those that exactly-once
+    /// processing rests on cannot be changed.
     pub fn connect(brokers: &str, settings: &[(String, String)]) -> Result<Self> {
         Ok(Self { cluster: Arc::new(Cluster::connect(brokers, settings)?) })
     }

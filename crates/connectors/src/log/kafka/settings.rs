@@ -4,6 +4,7 @@ use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 
+use super::security;
 use crate::log::{Error, ErrorKind, Result};
 
 type Pairs = &'static [(&'static str, &'static str)];
@@ -65,7 +66,7 @@ impl Settings {
                 return Err(Error::new(ErrorKind::Invalid, message));
             }
         }
-        let settings = Self { brokers: brokers.to_owned(), user: user.to_vec() };
+        let settings = Self { brokers: brokers.to_owned(), user: security::translate(user)? };
         settings.consumer(1).create_native_config().map_err(refused)?;
         settings.producer("").create_native_config().map_err(refused)?;
         Ok(settings)
