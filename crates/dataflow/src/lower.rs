@@ -54,7 +54,7 @@ impl<'s> Lowering<'s, '_> {
                 let input = self.lower(input);
                 self.map(input, steps, plan)
             }
-            Node::Upsert { input, key } => self.upsert(input, key),
+            Node::Upsert { input, key, ttl } => self.upsert(input, key, *ttl),
             Node::Changes { input, key } => self.changes(input, key),
             Node::Aggregate(aggregate)
                 if aggregate.window.is_some() || plan.kind() == Kind::Stream =>

@@ -95,8 +95,8 @@ fn lines(plan: &Plan, relations: Relations) -> Vec<String> {
             format!("Table {}: {}", name(relation), read(relation, columns))
         }
         Node::Values { rows } => format!("Values: {}", count(rows.len() as u64, "row")),
-        Node::Upsert { input, key } => {
-            format!("Upsert by {} [keeps a row per key]", key_of(input, key))
+        Node::Upsert { input, key, ttl } => {
+            format!("Upsert by {} [keeps a row per key{}]", key_of(input, key), until_idle(*ttl))
         }
         Node::Changes { input, key } => format!("Changes by {}", key_of(input, key)),
         Node::Aggregate(aggregate) => aggregate_line(aggregate),
@@ -272,13 +272,17 @@ fn aggregate_line(aggregate: &Aggregate) -> String {
     let per = match &aggregate.window {
         None if aggregate.keys.is_empty() => String::new(),
         None if aggregate.keep_empty_groups => " per group, even an emptied one".to_owned(),
-        None => " per group".to_owned(),
+        None => format!(" per group{}", until_idle(aggregate.ttl)),
         Some(Window { retention: None, .. }) => " per group and open window".to_owned(),
         Some(Window { retention: Some(kept), .. }) => {
             format!(" per group and window, for {}", duration(*kept))
         }
     };
     format!("{line} [keeps {held}{per}]")
+}
+
+fn until_idle(ttl: Option<Millis>) -> String {
+    ttl.map_or(String::new(), |ttl| format!(", until it is idle for {}", duration(ttl)))
 }
 
 fn window(window: &Window) -> String {

@@ -56,6 +56,8 @@ pub enum Node {
     Upsert {
         input: Box<Plan>,
         key: Vec<usize>,
+        /// Over a stream: a key that has been idle for this long in event time is deleted.
+        ttl: Option<Millis>,
     },
     /// A table's changes as a stream, one for each changed key and epoch; a deletion is a record
     /// with a null value.
@@ -150,6 +152,8 @@ pub struct Aggregate {
     pub keep_empty_groups: bool,
     /// With no keys and no window: the one row exists before any input.
     pub row_when_empty: bool,
+    /// Over a stream, with no window: a group that has been idle for this long is deleted.
+    pub ttl: Option<Millis>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

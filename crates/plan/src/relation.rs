@@ -110,6 +110,8 @@ pub struct Timing {
     pub watermark_delay: Option<Millis>,
     pub idle_timeout: Option<Millis>,
     pub max_clock_skew: Millis,
+    /// Of a table that no query maintains: how long it keeps a key that is idle.
+    pub state_ttl: Option<Millis>,
 }
 
 impl Default for Timing {
@@ -119,6 +121,7 @@ impl Default for Timing {
             watermark_delay: None,
             idle_timeout: None,
             max_clock_skew: 60_000,
+            state_ttl: None,
         }
     }
 }

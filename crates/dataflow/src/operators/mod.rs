@@ -4,6 +4,7 @@ pub mod aggregate;
 pub mod arrange;
 pub mod changes;
 pub mod during;
+mod expire;
 pub mod first;
 pub mod join;
 pub mod linear;

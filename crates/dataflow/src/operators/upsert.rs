@@ -4,7 +4,7 @@
 //! position, unless that record has a null value.
 //! State: that arrangement, which is also where the row to retract is found.
 
-use freshet_plan::{Kind, Plan};
+use freshet_plan::{Kind, Millis, Plan};
 
 use super::arrange::{Routed, columns, commit};
 use crate::collection::{Collection, Index};
@@ -77,11 +77,15 @@ impl Operator for Upsert {
 }
 
 impl<'s> Lowering<'s, '_> {
-    pub fn upsert(&mut self, plan: &Plan, key: &[usize]) -> Collection<'s> {
+    pub fn upsert(&mut self, plan: &Plan, key: &[usize], ttl: Option<Millis>) -> Collection<'s> {
         let input = self.lower(plan);
         let clock = input.clock.clone();
         let Routed { edge, program } =
             self.route(input, &plan.fields, &columns(&plan.fields, key), true);
+        let (edge, clock) = match ttl {
+            Some(ttl) => self.expire(edge, clock, 0, ttl),
+            None => (edge, clock),
+        };
         let arrangement = self.arrangement();
         let order = (plan.kind() == Kind::Stream).then(|| clock.clone());
         let operator = Upsert { arrangement: arrangement.clone(), gate: self.gate(), order };

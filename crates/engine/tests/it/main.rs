@@ -6,6 +6,7 @@ mod cases;
 mod chains;
 mod cuts;
 mod events;
+mod expiry;
 mod lookups;
 mod rig;
 mod stream_joins;

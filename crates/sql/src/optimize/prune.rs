@@ -60,7 +60,7 @@ fn prune_node(plan: &mut Plan, wanted: &[usize]) -> Vec<usize> {
         Node::Union { inputs } => {
             inputs.iter_mut().for_each(|input| replace_input(input, |input| prune(input, wanted)));
         }
-        Node::Upsert { input, key }
+        Node::Upsert { input, key, .. }
         | Node::Changes { input, key }
         | Node::First { input, key, .. } => {
             let kept = narrow(input, [wanted, key].concat(), Vec::new());

@@ -109,6 +109,7 @@ pub(super) fn grouped(input: Plan, keys: Vec<Expr>, calls: Vec<AggregateCall>) -
         emit: Emit::Changes,
         keep_empty_groups: false,
         row_when_empty: false,
+        ttl: None,
     };
     Plan { node: Node::Aggregate(Box::new(aggregate)), fields }
 }

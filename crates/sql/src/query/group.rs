@@ -167,6 +167,7 @@ impl Binder<'_> {
             emit,
             keep_empty_groups,
             row_when_empty,
+            ttl: None,
         };
         let plan = Plan { node: Node::Aggregate(Box::new(aggregate)), fields };
         Ok(Rows { plan, scope: Scope::default(), key: Some(key) })

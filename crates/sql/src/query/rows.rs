@@ -129,7 +129,7 @@ impl Binder<'_> {
             invalid("a table without a key cannot depend on the clock or on chance", span)
         })?;
         rows.compute(volatile);
-        rows.wrap(|input| Node::Upsert { input, key });
+        rows.wrap(|input| Node::Upsert { input, key, ttl: None });
         Ok(())
     }
 }

@@ -125,10 +125,12 @@ impl<'a> Binder<'a> {
             return false;
         };
         let relation = self.relation(*relation);
-        if relation.writer == Writer::External {
+        // Records do not show that a key has expired.
+        let suffice = relation.writer == Writer::External && relation.timing.state_ttl.is_none();
+        if suffice {
             *plan = records(relation, columns.clone(), plan.fields.clone(), false);
         }
-        relation.writer == Writer::External
+        suffice
     }
 
     /// Optimizes a finished plan. Only then is it known whose offsets it needs.
@@ -195,7 +197,7 @@ fn latest_records(relation: &Relation, mut columns: Vec<Column>, mut fields: Vec
         }
     }
     let input = Box::new(records(relation, columns, fields.clone(), true));
-    Plan { node: Node::Upsert { input, key }, fields }
+    Plan { node: Node::Upsert { input, key, ttl: relation.timing.state_ttl }, fields }
 }
 
 fn class(role: &Role) -> Class {

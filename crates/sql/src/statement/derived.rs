@@ -11,7 +11,7 @@ use freshet_plan::{
 use super::columns::check_key;
 use super::encodings::{Encodings, Part};
 use super::properties::{Owner, Properties};
-use super::{Definition, Place, Planned, Planner, TopicRequest, replace, timing, topic};
+use super::{Definition, Place, Planned, Planner, TopicRequest, replace, timing, topic, ttl};
 use crate::ast::{self, CreateAs, Ident, RelationKind};
 use crate::query::{Persistent, Target, bind_persistent};
 use crate::{Change, Code, Error, QueryEntry, RelationEntry, Result, Setting};
@@ -53,6 +53,7 @@ impl<'a> Planner<'a> {
             (_, None) => Some(self.sink_topic(create, &bound, &sources)?),
         };
         let kind = if target == Target::Stream { Kind::Stream } else { Kind::Table };
+        ttl::limit_aggregates(properties, kind, &mut bound.plan)?;
         let entry = RelationEntry {
             relation: Relation {
                 id: replaced.map_or(self.catalog.next_relation_id(), |entry| entry.relation.id),

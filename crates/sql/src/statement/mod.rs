@@ -18,6 +18,7 @@ mod source;
 mod tests;
 mod timing;
 mod topic;
+mod ttl;
 
 use std::path::{Path, PathBuf};
 

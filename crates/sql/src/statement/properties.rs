@@ -26,8 +26,14 @@ const TOPIC: &[&str] = &[
     "WRAP_SINGLE_VALUE",
 ];
 const VALUES: &[&str] = &["FORMAT", "VALUE_FORMAT", "VALUE_DELIMITER"];
-const TIME: &[&str] =
-    &["TIMESTAMP", "TIMESTAMP_FORMAT", "WATERMARK_DELAY", "IDLE_TIMEOUT", "MAX_CLOCK_SKEW"];
+const TIME: &[&str] = &[
+    "TIMESTAMP",
+    "TIMESTAMP_FORMAT",
+    "WATERMARK_DELAY",
+    "IDLE_TIMEOUT",
+    "MAX_CLOCK_SKEW",
+    "STATE_TTL",
+];
 const SOURCE: &[&str] = &["TIME_DOMAIN", "ENVELOPE"];
 const SOURCE_TOPIC: &[&str] =
     &["WINDOW_TYPE", "WINDOW_SIZE", "SOURCE_CONNECTOR", "SOURCED_BY_CONNECTOR"];

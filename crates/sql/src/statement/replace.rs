@@ -51,6 +51,7 @@ fn incompatibility(old: &Relation, new: &Relation) -> Option<&'static str> {
         (place(old) == place(new), "its topic or file cannot change"),
         (same_formats(old.storage.as_ref(), new.storage.as_ref()), "its formats cannot change"),
         (old.timing.event_time == new.timing.event_time, "its TIMESTAMP cannot change"),
+        (old.timing.state_ttl == new.timing.state_ttl, "its STATE_TTL cannot change"),
     ];
     checks.into_iter().find(|(holds, _)| !holds).map(|(_, rule)| rule)
 }
@@ -72,8 +73,8 @@ pub(super) fn check_plans(old: &Plan, new: &Plan, name: &Ident) -> Result<()> {
         return Err(cannot_replace(name, "its query must read the same sources"));
     }
     let summary = |aggregate: &&Aggregate| {
-        let Aggregate { input, keys, calls, emit, .. } = (*aggregate).clone();
-        (input.fields, keys, calls, emit)
+        let Aggregate { input, keys, calls, emit, ttl, .. } = (*aggregate).clone();
+        (input.fields, keys, calls, emit, ttl)
     };
     let (old, new) = (aggregates(old, name)?, aggregates(new, name)?);
     if !old.iter().map(summary).eq(new.iter().map(summary)) {

@@ -64,7 +64,7 @@ impl Planner<'_> {
             relation: Relation {
                 id: replaced.map_or(self.catalog.next_relation_id(), |entry| entry.relation.id),
                 name: name.name.clone(),
-                timing: timing::of_source(properties, &fields)?,
+                timing: timing::of_source(properties, kind, &fields)?,
                 kind,
                 fields,
                 roles,

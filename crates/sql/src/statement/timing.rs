@@ -3,16 +3,17 @@
 use freshet_data::{Field, Type};
 use freshet_expr::datetime::TimePattern;
 use freshet_expr::{Expr, Semantics, TypeError};
-use freshet_plan::{EventTime, Millis, Plan, Timing};
+use freshet_plan::{EventTime, Kind, Millis, Plan, Timing};
 
 use super::properties::Properties;
+use super::ttl;
 use crate::query::longest_wait;
 use crate::{Code, Error, RelationEntry, Result};
 
 /// A delay that makes no row late, and that times can be added to without overflow.
 const NEVER_LATE: Millis = Millis::MAX / 2;
 
-pub(super) fn of_source(properties: Properties, fields: &[Field]) -> Result<Timing> {
+pub(super) fn of_source(properties: Properties, kind: Kind, fields: &[Field]) -> Result<Timing> {
     let column = timestamp_column(properties, fields)?;
     let event_time = match properties.word("TIME_DOMAIN", &["event", "ingress"])? {
         Some("ingress") if column.is_some() => {
@@ -22,7 +23,8 @@ pub(super) fn of_source(properties: Properties, fields: &[Field]) -> Result<Timi
         Some("ingress") => EventTime::Ingress,
         _ => column.unwrap_or(EventTime::Record),
     };
-    with_stated(properties, Timing { event_time, ..Timing::default() })
+    let state_ttl = ttl::stated(properties, kind)?;
+    with_stated(properties, Timing { event_time, state_ttl, ..Timing::default() })
 }
 
 /// A derived relation is as disordered as the most disordered of its sources, and more so if its
@@ -47,6 +49,7 @@ pub(super) fn of_derived(
         watermark_delay: delay,
         idle_timeout: timings().filter_map(|timing| timing.idle_timeout).max(),
         max_clock_skew: skew.unwrap_or(Timing::default().max_clock_skew),
+        state_ttl: None,
     };
     with_stated(properties, inherited)
 }

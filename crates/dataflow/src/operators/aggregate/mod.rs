@@ -21,6 +21,7 @@ use reduce::Reduce;
 
 use crate::collection::{Collection, Index};
 use crate::lower::Lowering;
+use crate::operators::arrange::fields_of;
 use crate::scan::{Pick, Program};
 
 /// How one call is kept up to date.
@@ -64,11 +65,22 @@ fn label(call: usize) -> Vec<u8> {
 
 impl<'s> Lowering<'s, '_> {
     pub fn aggregate(&mut self, aggregate: &Aggregate, fields: &[Field]) -> Collection<'s> {
-        let Collection { edge, mut program, clock, .. } = self.lower(&aggregate.input);
+        let mut input = self.lower(&aggregate.input);
         let kind = aggregate.input.kind();
         let methods: Vec<_> = aggregate.calls.iter().map(|call| Method::of(call, kind)).collect();
         let (exprs, arguments) = calls::projection(aggregate);
-        program.project(exprs);
+        let keys = aggregate.keys.len();
+        if let Some(ttl) = aggregate.ttl {
+            let (projected, clock) =
+                (fields_of(&exprs, &aggregate.input.fields), input.clock.clone());
+            let routed = self.route_stream(input, exprs, keys, false);
+            let (edge, clock) = self.expire(routed, clock, projected.len() - keys, ttl);
+            input = self.plain(edge, &projected, clock);
+        } else {
+            input.program.project(exprs);
+        }
+        let Collection { edge, program, clock, .. } = input;
+        let expiries = aggregate.ttl.map(|_| edge.clone());
 
         let waits = kind == Kind::Stream && methods.contains(&Method::InOrder);
         let order = waits.then(|| (self.gate(), clock.clone()));
@@ -77,9 +89,12 @@ impl<'s> Lowering<'s, '_> {
 
         let (arrangement, values) = (self.arrangement(), self.arrangement());
         let reduce = Reduce::new(aggregate, &methods, arrangement.clone(), values, self);
-        let edge = self.stage("Reduce", vec![partials], Box::new(reduce));
+        let edge = self.stage(
+            "Reduce",
+            [partials].into_iter().chain(expiries).collect(),
+            Box::new(reduce),
+        );
 
-        let keys = aggregate.keys.len();
         let mut program = Program::new(&fields[..keys], true);
         let result = |(index, (call, method)): (usize, (&AggregateCall, &Method))| match method {
             Method::Extreme(_) => Pick::Column(keys + 1 + index),

@@ -13,13 +13,17 @@ use crate::fault::{Cause, Fault};
 use crate::lower::Lowering;
 use crate::operators::arrange::commit;
 use crate::operators::upsert::replace;
-use crate::rows::{Chunk, Packed, Row, Rows, Stamp, by_hash, next_ints};
+use crate::rows::{Chunk, Packed, Row, Rows, Stamp, by_hash, next_ints, packed_ints};
 use crate::stage::{Epoch, Operator, Output, Site, worker_of};
 use crate::trace::{Arrangement, Cursor};
+
+/// Labels the row that says a group has expired, which sorts before its other rows of the epoch.
+const EXPIRED: i64 = -1;
 
 pub struct Reduce {
     calls: Vec<Call>,
     keep_empty_groups: bool,
+    expires: bool,
     /// The group with no key is on this worker, and must exist before it has rows.
     seeds: bool,
     arrangement: Arrangement,
@@ -72,6 +76,7 @@ impl Reduce {
         Self {
             calls: aggregate.calls.iter().zip(methods).enumerate().map(call).collect(),
             keep_empty_groups: aggregate.keep_empty_groups || aggregate.row_when_empty,
+            expires: aggregate.ttl.is_some(),
             seeds: aggregate.row_when_empty
                 && worker_of(hash_key(&[]), cx.scope.peers()) == cx.scope.index(),
             arrangement,
@@ -107,8 +112,37 @@ impl Reduce {
                 changes.push(row);
             }
         }
-        changes
+        if !self.expires {
+            return changes;
+        }
+        let snapshot = self.values.snapshot();
+        let mut values = snapshot.cursor();
+        for first in rows.groups().map(|group| rows.get(group.start)) {
+            if expiry(first).is_some() {
+                for (value, count) in values.seek(first.hash, first.key()) {
+                    changes.push_parts(first.hash, first.key(), value, -count);
+                }
+            }
+        }
+        Rows { packed: changes, ..Rows::default() }.consolidated().packed
     }
+}
+
+/// The rows that tell of the groups which the null values among `passed` end.
+fn expiries(passed: &Chunk) -> Chunk {
+    let (mut rows, mut value) = (Rows::default(), Vec::new());
+    for index in (0..passed.len()).filter(|&index| passed.get(index).diff == 0) {
+        let row = passed.get(index);
+        let value = packed_ints(&mut value, [EXPIRED, passed.stamps.get(index).time]);
+        rows.packed.push_parts(row.hash, row.key(), value, 1);
+    }
+    rows.into()
+}
+
+/// When a group expired, if that is what its first row says.
+fn expiry(first: Row<'_>) -> Option<i64> {
+    let mut value = unpack(first.value());
+    (next_int(&mut value) == EXPIRED).then(|| next_int(&mut value))
 }
 
 /// The sorted rows in a range, with the diffs of equal ones summed.
@@ -205,8 +239,8 @@ impl Call {
 }
 
 impl Operator for Reduce {
-    fn receive(&mut self, _input: usize, chunk: Chunk, _out: &mut Output) {
-        self.chunks.push(chunk);
+    fn receive(&mut self, input: usize, chunk: Chunk, _out: &mut Output) {
+        self.chunks.push(if input == 0 { chunk } else { expiries(&chunk) });
     }
 
     fn finish(&mut self, epoch: Epoch, out: &mut Output) {
@@ -247,7 +281,8 @@ impl Reduce {
         for group in rows.groups() {
             let first = rows.get(group.start);
             let old = states.only_value(first.hash, first.key());
-            let mut saved = unpack(old.unwrap_or_default());
+            let expired = if self.expires { expiry(first) } else { None };
+            let mut saved = unpack(old.filter(|_| expired.is_none()).unwrap_or_default());
             let mut count = saved.next().and_then(Datum::int).unwrap_or(0);
             for (call, extreme) in self.calls.iter_mut().zip(&mut extremes) {
                 call.accumulator.reset(0);
@@ -259,7 +294,7 @@ impl Reduce {
             }
             let mut time = saved.next().and_then(Datum::int).unwrap_or(i64::MIN);
 
-            let mut next = group.start;
+            let mut next = group.start + usize::from(expired.is_some());
             let mut cause = None;
             while next < group.end {
                 let mut partial = unpack(rows.get(next).value());
@@ -304,6 +339,7 @@ impl Reduce {
             let new = (count != 0 || self.keep_empty_groups).then_some(&state[..]);
             let changed = replace(&mut changes.packed, first.hash, first.key(), old, new);
             if cause.is_some() || new.is_none() {
+                let time = expired.filter(|_| new.is_none()).unwrap_or(time);
                 let stamp =
                     Stamp { changed_at: time, ..*cause.map_or(&Stamp::NONE, |at| stamps.get(at)) };
                 changes.stamp_last(changed, &stamp, cause.map_or(&[], |at| stamps.headers(at)));

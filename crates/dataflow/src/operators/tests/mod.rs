@@ -93,7 +93,7 @@ fn stream() -> Plan {
 
 /// It has no key, so rows may repeat.
 fn table() -> Plan {
-    project(plan(Node::Upsert { input: records().into(), key: vec![0] }, 4), &[1, 2, 3])
+    project(plan(Node::Upsert { input: records().into(), key: vec![0], ttl: None }, 4), &[1, 2, 3])
 }
 
 /// The rows of [`stream`] or [`table`] after these batches, sorted.

@@ -335,7 +335,10 @@ impl Coordinator {
         let records =
             Node::Records { relation: table, columns: columns.collect(), from_topic: true };
         let input = Box::new(Plan { node: records, fields: fields.clone() });
-        let plan = Plan { node: Node::Upsert { input, key: relation.key() }, fields };
+        let plan = Plan {
+            node: Node::Upsert { input, key: relation.key(), ttl: relation.timing.state_ttl },
+            fields,
+        };
         let (id, export) = (DataflowId(self.new_id()), Export::StoredTable(table));
         let spec =
             Spec { id, plan, key: Some(relation.key()), export, persistent: true, seed: random() };
