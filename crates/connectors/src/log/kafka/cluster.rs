@@ -1,6 +1,8 @@
 //! Questions to the cluster and changes to its topics, each with a time limit.
 
+use std::collections::HashMap;
 use std::net::{TcpStream, ToSocketAddrs};
+use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,24 +14,29 @@ use super::native::admin::{self, Bound};
 use super::native::{Failure, Producer, TIMEOUT};
 use super::security;
 use super::settings::{Settings, refused};
-use crate::log::{Cleanup, Error, ErrorKind, Offsets, Result, TopicInfo, TopicSpec};
+use crate::log::{Cleanup, Error, ErrorKind, Offsets, Result, TopicInfo, TopicSpec, lock};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a change may take to reach every broker.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a commit may take to show. Another writer's open transaction looks just the same.
+const MARKER_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
 
 pub struct Cluster {
     pub settings: Settings,
     /// A producer that never produces: the lighter of the two kinds of client.
     client: Producer,
+    /// Kafka acknowledges a commit before it marks it in the partitions. These topics may still
+    /// lack the marks of a commit that this process made at that moment.
+    unmarked: Mutex<HashMap<String, Instant>>,
 }
 
 impl Cluster {
     pub fn connect(brokers: &str, settings: &[(String, String)]) -> Result<Self> {
         let settings = Settings::new(brokers, settings)?;
         let client = Producer::new(&settings.admin()).map_err(refused)?;
-        let cluster = Self { settings, client };
+        let cluster = Self { settings, client, unmarked: Mutex::default() };
         let metadata = cluster.metadata()?;
         let advertised = metadata.brokers().iter().map(|b| (b.host(), b.port() as u16));
         check_advertised(brokers, &advertised.collect::<Vec<_>>())?;
@@ -79,7 +86,29 @@ impl Cluster {
         self.settle(topic, || Ok(self.describe(topic)?.is_none_or(|t| t.id != id).then_some(())))
     }
 
+    /// Notes when a commit to a topic was acknowledged or, with `None`, that it is marked.
+    pub fn set_unmarked(&self, topic: &str, since: Option<Instant>) {
+        let mut unmarked = lock(&self.unmarked);
+        match since {
+            Some(since) => unmarked.insert(topic.to_owned(), since),
+            None => unmarked.remove(topic),
+        };
+    }
+
+    /// The stable offsets are past all that this process has committed.
     pub fn offsets(&self, topic: &str) -> Result<Vec<Offsets>> {
+        let unmarked = || lock(&self.unmarked).get(topic).copied();
+        let awaited = unmarked();
+        self.settle(topic, || {
+            let may_lag = awaited == unmarked()
+                && awaited.is_some_and(|since| since.elapsed() < MARKER_TIMEOUT);
+            let offsets = self.present_offsets(topic)?;
+            let lags = may_lag && offsets.iter().any(|offsets| offsets.stable < offsets.high);
+            Ok((!lags).then_some(offsets))
+        })
+    }
+
+    fn present_offsets(&self, topic: &str) -> Result<Vec<Offsets>> {
         self.settle(topic, || {
             let partitions = self.existing(topic)?.partitions;
             // Offsets only grow, so asking in this order gives first <= stable <= high.
@@ -114,7 +143,8 @@ impl Cluster {
 
     fn metadata(&self) -> Result<Metadata> {
         let metadata = self.client.client().fetch_metadata(None, CONNECT_TIMEOUT);
-        metadata.map_err(|_| self.unreachable(&self.client, "no broker answered"))
+        let silence = "no broker answered; check the address and 'security.protocol'";
+        metadata.map_err(|_| self.unreachable(&self.client, silence))
     }
 
     /// Repeats `attempt` until the brokers agree enough for it to give something.

@@ -1,7 +1,7 @@
 //! Kafka transactions, on one producer.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::Producer as _;
@@ -24,6 +24,10 @@ pub struct KafkaWriter {
     /// In the order of the producer's topic handles.
     topics: Vec<(String, TopicInfo)>,
     in_transaction: bool,
+    /// For each of `topics`, whether this transaction has written to it.
+    written: Vec<bool>,
+    /// The topics of the last commit.
+    committed: Vec<usize>,
 }
 
 impl KafkaWriter {
@@ -33,8 +37,9 @@ impl KafkaWriter {
         if producer.client().fetch_cluster_id(TIMEOUT).is_none() {
             return Err(cluster.unreachable(&producer, "no broker answered"));
         }
-        let (id, topics) = (id.to_owned(), Vec::new());
-        let writer = Self { cluster, id, producer, topics, in_transaction: false };
+        let (id, (topics, written, committed)) = (id.to_owned(), Default::default());
+        let writer =
+            Self { cluster, id, producer, topics, in_transaction: false, written, committed };
         let initialized = writer.producer.init_transactions(TRANSACTION_TIMEOUT);
         initialized.map_err(|error| writer.error("start transactions", error))?;
         Ok(writer)
@@ -43,6 +48,12 @@ impl KafkaWriter {
     /// Waits for every record to be delivered or given up on, which `message.timeout.ms` bounds.
     fn drain(&self) {
         while !self.producer.flush_for(FLUSH_PAUSE) {}
+    }
+
+    fn set_unmarked(&self, since: Option<Instant>) {
+        for &topic in &self.committed {
+            self.cluster.set_unmarked(&self.topics[topic].0, since);
+        }
     }
 
     fn error(&self, action: &str, error: KafkaError) -> Error {
@@ -94,6 +105,7 @@ impl Writer for KafkaWriter {
                 let opened = self.producer.open_topic(name);
                 opened.map_err(|failure| Error::new(ErrorKind::Invalid, failure.message))?;
                 self.topics.push((name.to_owned(), info));
+                self.written.push(false);
                 self.topics.len() - 1
             }
         };
@@ -110,7 +122,9 @@ impl Writer for KafkaWriter {
         if !self.in_transaction {
             self.producer.begin_transaction().map_err(|e| self.error("begin a transaction", e))?;
             self.in_transaction = true;
+            self.written.fill(false);
         }
+        self.written[topic.0] = true;
         loop {
             match self.producer.produce(topic.0, partition, record) {
                 Code::NoError => return Ok(()),
@@ -130,6 +144,10 @@ impl Writer for KafkaWriter {
             self.drain();
             let committed = self.producer.commit_transaction(TRANSACTION_TIMEOUT);
             committed.map_err(|error| self.error("commit", error))?;
+            // Kafka took this transaction's records only once it had marked the one before.
+            self.set_unmarked(None);
+            self.committed = (0..self.topics.len()).filter(|&topic| self.written[topic]).collect();
+            self.set_unmarked(Some(Instant::now()));
             self.in_transaction = false;
         }
         Ok(())

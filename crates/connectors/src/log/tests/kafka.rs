@@ -90,3 +90,16 @@ fn a_refused_setting_is_named_without_its_value() {
         assert!(message.contains(name) && !message.contains("hunter2"), "{message}");
     }
 }
+
+#[test]
+fn the_stable_offset_is_past_a_commit_as_soon_as_that_returns() {
+    let Some(log) = connect() else { return };
+    let topic = new_topic(&log, 1);
+    let mut writer = log.writer(&unique("writer")).unwrap();
+    for _ in 0..20 {
+        send(&mut *writer, &topic, 0, &numbered(1, 1));
+        writer.commit().unwrap();
+        let Offsets { stable, high, .. } = log.offsets(&topic).unwrap()[0];
+        assert_eq!(stable, high);
+    }
+}
