@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The jars that tests and benchmarks run: the broker, its tools and Kafka Streams. -->
+<!-- The jars that tests and benchmarks run: the broker, its tools, Kafka Streams and a JDBC driver. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>freshet</groupId>
@@ -26,6 +26,11 @@
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka-tools</artifactId>
       <version>${kafka.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.postgresql</groupId>
+      <artifactId>postgresql</artifactId>
+      <version>42.7.7</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>

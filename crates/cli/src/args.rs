@@ -6,6 +6,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::output::Format;
 use crate::server::{ServerArgs, UserArgs};
+use crate::shell::ShellArgs;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,6 +52,8 @@ pub enum Command {
     Run(RunArgs),
     /// Keep queries running, and serve ksqlDB's REST API and the Postgres protocol
     Server(Box<ServerArgs>),
+    /// Type statements, for a server or for an engine of the shell's own
+    Shell(ShellArgs),
     /// Add, remove or list the users that a server admits
     User(UserArgs),
     /// Run a script on given records, and print or check what comes out

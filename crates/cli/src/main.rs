@@ -7,6 +7,7 @@ mod output;
 mod run;
 mod script;
 mod server;
+mod shell;
 mod terminal;
 mod test;
 
@@ -27,6 +28,7 @@ fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(args),
         Command::Server(args) => server::server(*args),
+        Command::Shell(args) => spawn_statements(move || shell::shell(args)).and_then(join),
         Command::User(args) => server::user(args),
         Command::Test(args) => spawn_statements(move || test::test(&args)).and_then(join),
         Command::Completions { shell } => completions(shell),

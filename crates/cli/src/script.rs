@@ -45,6 +45,11 @@ impl Script {
         Ok(Self { path: path.into(), text: read_text(path)?, depth: 0 })
     }
 
+    /// What was typed at a prompt.
+    pub fn typed(text: String) -> Self {
+        Self { path: STDIN.into(), text, depth: 0 }
+    }
+
     /// Reads the script that one of this one's statements runs.
     pub fn include(&self, statement: StatementText<'_>, path: &Path) -> Result<Self> {
         const MAX_DEPTH: usize = 32;

@@ -7,6 +7,7 @@ mod client;
 mod config;
 mod http;
 mod listen;
+mod postgres;
 mod results;
 mod server;
 mod users;

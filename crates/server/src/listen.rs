@@ -10,6 +10,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::http::Http;
+use crate::postgres::Postgres;
 use crate::{Config, Server, SetupError};
 
 /// Planning recurses, as deeply as a statement may nest. Only the pages that are used cost memory.
@@ -60,10 +61,11 @@ impl Endpoint {
             .build()?;
         tracing::info!(http = %http_address, postgres = %pg_address, "listening");
         let rest = Http::new(&server);
+        let pg = Postgres::new(&server);
         let served = runtime.block_on(async {
             tokio::try_join!(
                 accept(&server, http, |stream| rest.clone().serve(stream)),
-                accept(&server, postgres, |_| async {}),
+                accept(&server, postgres, |stream| pg.clone().serve(stream)),
             )
         });
         runtime.shutdown_background();

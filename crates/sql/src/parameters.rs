@@ -4,8 +4,8 @@
 //! no type either is bound with the type of `NULL`, so the type checker converts it to whatever its
 //! place needs, and that conversion is its inferred type.
 
-use freshet_data::{Type, Value};
-use freshet_expr::{Expr, Op};
+use freshet_data::{Datum, Type, Value};
+use freshet_expr::{Comparison, Expr, Op};
 use freshet_plan::Plan;
 
 use crate::ast::Argument;
@@ -65,13 +65,36 @@ pub fn fill(plan: &mut Plan, values: &[Value]) {
             expr.op = Op::Literal(values[index].clone());
             return true;
         }
-        expr.args.iter_mut().fold(false, |changed, arg| changed | replace(arg, values))
+        let changed =
+            expr.args.iter_mut().fold(false, |changed, arg| changed | replace(arg, values));
+        if changed && matches!(expr.op, Op::Compare(Comparison::Eq) | Op::In) {
+            narrow(&mut expr.args);
+        }
+        changed
     }
     each_expr(plan, &mut |expr| {
         if replace(expr, values) {
             *expr = std::mem::replace(expr, Expr::column(0, Type::Null)).folded();
         }
     });
+}
+
+/// A driver may declare `BIGINT` for what it looks up in an `INT` key. The key would be widened,
+/// and so hidden from the lookup; this narrows the values instead, if they fit.
+fn narrow(operands: &mut [Expr]) {
+    let [column, values @ ..] = operands else { return };
+    let fits = |value: &Expr| {
+        value.constant().and_then(Datum::int).is_some_and(|n| i32::try_from(n).is_ok())
+    };
+    if let (Op::Cast(_), [inner], Type::BigInt) = (&column.op, &column.args[..], column.ty())
+        && *inner.ty() == Type::Int
+        && values.iter().all(fits)
+    {
+        *column = inner.clone();
+        for value in values {
+            *value = Expr::literal(value.constant().unwrap_or(Datum::Null), Type::Int);
+        }
+    }
 }
 
 fn placeholder(expr: &Expr) -> Option<usize> {

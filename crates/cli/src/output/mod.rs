@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, Write};
 
 use freshet_data::{Datum, Field, Type};
 use freshet_formats::{self as formats, Encoder, Encoding, JsonWriter, Spelling, TextWriter};
-use table::Table;
+pub use table::Table;
 
 use crate::failure::{Failure, Result};
 use crate::terminal::{self, count};

@@ -4,7 +4,9 @@ use freshet_data::{Datum, Field, Type, Value};
 use freshet_dataflow::Read;
 use freshet_plan::{Kind, Relation, RelationId, Select};
 use freshet_sql::ast::{self, Argument, ExprKind, Ident, Spanned, Statement};
-use freshet_sql::{Catalog, Code, Insert, InsertedRow, StatementText, bind_select, parameters};
+use freshet_sql::{
+    Catalog, Code, Insert, InsertedRow, Planner, StatementText, bind_select, parameters,
+};
 
 use super::Session;
 use crate::runtime::{Rows, Runtime};
@@ -101,25 +103,53 @@ impl Session {
     }
 
     fn infer(&self, statement: &Statement, types: &mut [Type]) -> Result<()> {
-        let (mut settings, catalog) = (self.settings(), self.engine.catalog());
-        match statement {
-            Statement::Query(query) => {
-                // ksqlDB's semantics refuse to compare with a value that has no type.
-                settings.unset("freshet.semantics")?;
-                // A fault is reported when the statement is bound with its final types.
-                if let Ok(mut bound) = bind_select(query, &catalog, &settings) {
-                    parameters::infer(&mut bound.select.plan, types);
-                }
+        if let Statement::InsertValues { target, columns, rows } = statement {
+            let catalog = self.engine.catalog();
+            let fields = inserted_fields(&catalog, target, columns)?;
+            for (expr, field) in rows.iter().flat_map(|row| row.value.iter().zip(&fields)) {
+                infer_inserted(expr, &field.ty, &catalog, types);
             }
-            Statement::InsertValues { target, columns, rows } => {
-                let fields = inserted_fields(&catalog, target, columns)?;
-                for (expr, field) in rows.iter().flat_map(|row| row.value.iter().zip(&fields)) {
-                    infer_inserted(expr, &field.ty, &catalog, types);
-                }
-            }
-            _ => {}
+            return Ok(());
         }
+        if let Statement::Update { target, assignments, .. } = statement {
+            let catalog = self.engine.catalog();
+            let columns: Vec<_> = assignments.iter().map(|(column, _)| column.clone()).collect();
+            for ((_, expr), field) in
+                assignments.iter().zip(inserted_fields(&catalog, target, &columns)?)
+            {
+                infer_inserted(expr, &field.ty, &catalog, types);
+            }
+        }
+        // ksqlDB's semantics refuse to compare with a value that has no type.
+        let mut settings = self.settings();
+        settings.unset("freshet.semantics")?;
+        let select = self.plan("", |planner| {
+            let planner = Planner { settings: &settings, ..planner };
+            Ok(match statement {
+                Statement::Query(query) => {
+                    Some(bind_select(query, planner.catalog, &settings)?.select)
+                }
+                Statement::Update { target, assignments, filter } => {
+                    Some(planner.modify(target, assignments, filter.as_ref())?.rows)
+                }
+                Statement::Delete { target, filter } => {
+                    Some(planner.modify(target, &[], filter.as_ref())?.rows)
+                }
+                _ => None,
+            })
+        });
+        // A fault is reported when the statement is bound with its final types.
+        if let Ok(Some(mut select)) = select {
+            parameters::infer(&mut select.plan, types);
+        }
+        // What a column is compared with may have more digits than the column.
+        types.iter_mut().filter(|ty| ty.is_decimal()).for_each(|ty| *ty = Type::AnyDecimal);
         Ok(())
+    }
+
+    /// Forgets what `SET` and `DEFINE` have done.
+    pub fn reset(&mut self) {
+        (self.overrides, self.variables) = Default::default();
     }
 
     /// The rows for these values of the parameters, or `None` if the table has changed its columns
