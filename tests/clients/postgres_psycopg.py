@@ -71,18 +71,31 @@ def parameters_take_the_types_of_their_places(db: Connection) -> None:
     db.pgconn.prepare(b"typed", query)
     described = db.pgconn.describe_prepared(b"typed")
     types = [db.adapters.types[described.param_type(n)].name for n in range(8)]
-    assert types == "text text float8 int4 timestamptz numeric bool int8".split(), types
+    assert types == [
+        "text",
+        "text",
+        "float8",
+        "int4",
+        "timestamptz",
+        "numeric",
+        "bool",
+        "int8",
+    ], types
     rows = db.execute("SELECT id FROM things WHERE price < %s LIMIT %s", ("1e-9", 1))
     assert rows.fetchall() == [(0,)]
     with raises(errors.InvalidTextRepresentation, '$1: "one"'):
         db.execute("SELECT * FROM things WHERE id = %s", ("one",))
-    assert db.execute("UPDATE things SET big = %s WHERE id = %s", ("5", "1")).rowcount == 1
+    assert (
+        db.execute("UPDATE things SET big = %s WHERE id = %s", ("5", "1")).rowcount == 1
+    )
     assert db.execute("DELETE FROM things WHERE big = %s", ("5",)).rowcount == 1
 
 
 def a_prepared_lookup_follows_its_table(db: Connection) -> None:
     def look_up(key: int) -> list[tuple[Any, ...]]:
-        return db.execute("SELECT v FROM kv WHERE k = %s", (key,), prepare=True).fetchall()
+        return db.execute(
+            "SELECT v FROM kv WHERE k = %s", (key,), prepare=True
+        ).fetchall()
 
     create(db, "TABLE", "kv", "k INT PRIMARY KEY, v STRING")
     db.cursor().executemany("INSERT INTO kv VALUES (%s, %s)", [(1, "a"), (2, "b")])
@@ -182,7 +195,9 @@ def the_catalog_can_only_be_read(db: Connection) -> None:
     ):
         with raises(errors.FeatureNotSupported):
             db.execute(query)
-    query = "SELECT relname, relhasindex FROM pg_class WHERE relname = ANY(%s) ORDER BY 1"
+    query = (
+        "SELECT relname, relhasindex FROM pg_class WHERE relname = ANY(%s) ORDER BY 1"
+    )
     rows = db.execute(query, (["kv", "names"],)).fetchall()
     assert rows == [("kv", True), ("names", False)], rows
 

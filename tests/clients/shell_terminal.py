@@ -24,7 +24,9 @@ def enter(keys: str, *replies: str) -> str:
     """Types, and reads until the replies have come in their order."""
     os.write(terminal, keys.encode())
     shown = ""
-    while not re.search(".*".join(map(re.escape, replies)), STYLE.sub("", shown), re.S):
+    while not re.search(
+        ".*".join(map(re.escape, replies)), STYLE.sub("", shown), re.DOTALL
+    ):
         assert select.select([terminal], [], [], PATIENCE_SECONDS)[0], (replies, shown)
         shown += os.read(terminal, 1 << 16).decode(errors="replace")
     return shown

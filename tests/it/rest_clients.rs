@@ -8,19 +8,19 @@ use crate::rest_support::Server;
 use crate::support::{Ran, Sandbox, root};
 
 /// What `cargo xtask test` has installed. Without it, this says that a test is skipped.
-fn installed(variable: &str) -> Option<String> {
+pub fn installed(variable: &str) -> Option<String> {
     let path = env::var(variable).ok();
     if path.is_none() {
         let missing = format!("{variable} is not set; `cargo xtask test` sets it");
         assert!(env::var("CI").as_deref() != Ok("true"), "{missing}");
         // Unlike `eprintln!`, this is not captured.
         let mut stderr = std::io::stderr();
-        writeln!(stderr, "SKIPPED a ksqlDB client: {missing}").unwrap();
+        writeln!(stderr, "SKIPPED a client: {missing}").unwrap();
     }
     path
 }
 
-fn succeeds(command: &mut Command) {
+pub fn succeeds(command: &mut Command) {
     command.current_dir(root().join("tests/clients")).env("no_proxy", "*");
     Ran::from(command.output().unwrap()).exits(0);
 }

@@ -18,6 +18,7 @@ pub struct Server {
     log: Option<JoinHandle<String>>,
     /// `host:port`
     pub http: String,
+    pub postgres: String,
     pub scheme: &'static str,
     /// Given to curl before any others.
     pub flags: Vec<String>,
@@ -48,9 +49,11 @@ impl Server {
             log.push_str(&line);
             serde_json::from_str(&line).ok().filter(|entry: &Value| entry["message"] == "listening")
         });
-        let http = listening.expect(&log)["http"].as_str().unwrap().to_owned();
+        let listening = listening.expect(&log);
+        let [http, postgres] =
+            ["http", "postgres"].map(|key| listening[key].as_str().unwrap().to_owned());
         let log = Some(thread::spawn(move || lines.fold(log, |log, line| log + "\n" + &line)));
-        Self { process, log, http, scheme: "http", flags: Vec::new() }
+        Self { process, log, http, postgres, scheme: "http", flags: Vec::new() }
     }
 
     /// Sends a signal, and gives the exit status and the log.

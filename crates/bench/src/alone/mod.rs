@@ -2,6 +2,7 @@
 
 mod formats;
 mod functions;
+mod pgbench;
 mod scripts;
 mod server;
 
@@ -23,6 +24,7 @@ pub const ALL: &[(&str, Benchmark)] = &[
     ("subscribers", server::subscribers),
     ("queries", server::queries),
     ("idle", server::idle),
+    ("pgbench", pgbench::run),
     ("formats", formats::run),
     ("functions", functions::run),
 ];
