@@ -32,7 +32,8 @@ pub fn show(entity: &Json, screen: &mut Screen) -> Result<()> {
             Json::Array(items) if items.is_empty() && members.len() == 1 => facts += "(0 rows)\n",
             Json::Object(_) if name.ends_with("Description") => show(value, screen)?,
             _ => match text(value) {
-                text if text.is_empty() => {}
+                // A plain DESCRIBE does not look its topic up.
+                text if text.is_empty() || entity["extended"] == false && value.is_number() => {}
                 text if text.contains('\n') => facts += &format!("{}:\n{text}\n", heading(name)),
                 text => facts += &format!("{}: {text}\n", heading(name)),
             },

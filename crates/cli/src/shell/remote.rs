@@ -75,7 +75,8 @@ impl Remote {
     /// A push query's header marks no key. A view of the same query has one only if it is whole.
     fn key(&self, query: &Query, text: StatementText) -> Option<Vec<usize>> {
         let end = query.emit.as_ref()?.span.start - text.span.start;
-        let view = format!("EXPLAIN CREATE MATERIALIZED VIEW `?` AS {}", &text.text[..end]);
+        let view =
+            format!("EXPLAIN CREATE MATERIALIZED VIEW `-explained-` AS {}", &text.text[..end]);
         entities::key(self.statement(view.as_str().into()).ok()?.first()?)
     }
 

@@ -96,9 +96,9 @@ impl Connection<'_> {
         let mut declared: Vec<_> = oids.iter().map(|&oid| types::declared(oid)).collect();
         let text = dialect::translate(written, &self.client.server.engine.catalog());
         let is_system = system::is_meant(&tokens, &self.client.server.engine.catalog());
-        // Other commands name only cursors, statements and settings, which are not folded again.
-        let command = match tokens.first() {
-            Some(first) if first.is("COPY") => {
+        // Only this command names a relation. A query within one is translated when it is prepared.
+        let command = match &tokens[..] {
+            [first, second, ..] if first.is("COPY") && !second.is("(") => {
                 let mut tokens = dialect::tokens(&text);
                 tokens.pop_if(|last| last.is(";"));
                 command::parse(&text, &tokens)
