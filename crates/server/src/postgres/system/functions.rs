@@ -149,7 +149,8 @@ fn define_arrays(sqlite: &Connection) -> Result<()> {
 
 /// SQLite calls these for its operators, with the pattern first. `MATCH` stands for `ILIKE`.
 fn define_patterns(sqlite: &Connection) -> Result<()> {
-    let operators: [(_, fn(&str) -> String); 3] = [
+    type AsRegex = fn(&str) -> String;
+    let operators: [(_, AsRegex); 3] = [
         ("regexp", str::to_owned),
         ("like", like_as_regex),
         ("match", |pattern| format!("(?i){}", like_as_regex(pattern))),

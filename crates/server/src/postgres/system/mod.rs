@@ -123,7 +123,7 @@ impl Database {
     /// A computed column has the type of its value in the first row, or else is text.
     pub fn columns(&self, query: &Query) -> Result<Vec<Field>> {
         let mut statement = self.sqlite.prepare(&query.sql)?;
-        let columns = statement.columns().into_iter();
+        let columns = statement.columns();
         let declared: Vec<_> = columns
             .map(|column| (query.column_name(column.name()), column.decl_type().map(declared_type)))
             .collect();
