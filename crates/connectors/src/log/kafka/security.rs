@@ -129,9 +129,14 @@ impl Settings {
     }
 }
 
-/// Why a connection failed, with the setting to look at in place of librdkafka's own advice.
+/// Why a client could not start or connect, with the setting to look at.
 pub fn explain(cause: &str) -> String {
-    const REMEDIES: [(&str, &str); 5] = [
+    const REMEDIES: [(&str, &str); 7] = [
+        ("mac verify failure", "check 'ssl.keystore.password'"),
+        (
+            "ssl.key.",
+            "the key store needs a private key and, if that is encrypted, 'ssl.key.password'",
+        ),
         ("SASL authentication error", "check the user name, password and 'sasl.mechanism'"),
         (
             "certificate verify failed",
@@ -145,6 +150,7 @@ pub fn explain(cause: &str) -> String {
     const CLIENT_CERTIFICATE: &str =
         "the broker wants a certificate that it trusts, in 'ssl.keystore.location'";
     match REMEDIES.iter().find(|(symptom, _)| cause.contains(symptom)) {
+        // The rest is advice in librdkafka's own terms.
         Some((symptom, remedy)) if symptom.ends_with("verify failed") => {
             format!("{symptom}; {remedy}")
         }

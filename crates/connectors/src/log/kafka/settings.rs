@@ -120,6 +120,9 @@ pub fn refused(error: KafkaError) -> Error {
             format!("the Kafka setting '{name}' was refused: {cause}")
         }
         KafkaError::Nul(_) => "a Kafka setting holds a NUL character".to_owned(),
+        KafkaError::ClientCreation(cause) => {
+            format!("cannot start a Kafka client: {}", security::explain(&cause))
+        }
         other => format!("cannot start a Kafka client: {other}"),
     };
     Error::new(ErrorKind::Invalid, message)

@@ -56,12 +56,19 @@ impl KafkaWriter {
         }
     }
 
+    /// Kafka ends a transaction that has timed out just as it does that of a replaced writer.
+    fn fenced(&self) -> Error {
+        let mut error = Error::fenced(&self.id);
+        error.message += ", or a transaction was open for longer than 'transaction.timeout.ms'";
+        error
+    }
+
     fn error(&self, action: &str, error: KafkaError) -> Error {
         let KafkaError::Transaction(error) = error else {
             return self.failure(action, ErrorKind::Fatal, error.to_string());
         };
         if error.code() == Code::Fenced {
-            return Error::fenced(&self.id);
+            return self.fenced();
         }
         let kind = if error.txn_requires_abort() { ErrorKind::Abortable } else { ErrorKind::Fatal };
         self.failure(action, kind, error.string())
@@ -71,7 +78,7 @@ impl KafkaWriter {
     fn failure(&self, action: &str, kind: ErrorKind, symptom: String) -> Error {
         let (kind, cause) = match (self.producer.client().fatal_error(), self.producer.rejection())
         {
-            (Some((Code::Fenced | Code::ProducerFenced, _)), _) => return Error::fenced(&self.id),
+            (Some((Code::Fenced | Code::ProducerFenced, _)), _) => return self.fenced(),
             (Some((_, cause)), _) => (ErrorKind::Fatal, cause),
             (None, Some(Failure { code, message })) => (rejection_kind(code, kind), message),
             (None, None) => (kind, symptom),
