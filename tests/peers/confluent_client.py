@@ -6,7 +6,6 @@
 
 import argparse
 import json
-from collections.abc import Callable
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
@@ -24,8 +23,6 @@ from google.protobuf import (  # type: ignore[import-untyped]
     json_format,
     message_factory,
 )
-
-Codec = Callable[[Any, SerializationContext], Any]
 
 PARCELS = [
     {"label": "crème", "grams": -7, "price": 2.5, "stops": ["Oslo", "Riga"]},
@@ -68,7 +65,7 @@ def parcel_message() -> Any:
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("Parcel"))
 
 
-def serializer(format: str, registry: SchemaRegistryClient) -> Codec:
+def serializer(format: str, registry: SchemaRegistryClient) -> Any:
     if format == "AVRO":
         return AvroSerializer(registry, json.dumps(AVRO))
     if format == "JSON_SR":
@@ -78,7 +75,7 @@ def serializer(format: str, registry: SchemaRegistryClient) -> Codec:
     return lambda value, context: serialize(message(**value), context)
 
 
-def deserializer(format: str, registry: SchemaRegistryClient) -> Codec:
+def deserializer(format: str, registry: SchemaRegistryClient) -> Any:
     if format == "AVRO":
         return AvroDeserializer(registry)
     if format == "JSON_SR":
