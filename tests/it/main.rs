@@ -1,6 +1,7 @@
 //! Tests of the `freshet` binary, as a user runs it.
 
 mod command_line;
+mod console;
 mod docs;
 mod functions;
 mod kafka;

@@ -4,12 +4,14 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::demo::DemoArgs;
 use crate::output::Format;
 use crate::server::{ServerArgs, UserArgs};
 use crate::shell::ShellArgs;
 
 const EXAMPLES: &str = "\
 Examples:
+  freshet demo                                     Watch a shop's sales move in a browser
   freshet run orders.sql                           Run a script and print its results
   freshet run orders.sql --kafka localhost:9092    The same, with the topics in Kafka
   freshet server                                   Serve queries on localhost:8088 and :5488
@@ -54,6 +56,8 @@ pub enum Command {
     Server(Box<ServerArgs>),
     /// Type statements, for a server or for an engine of the shell's own
     Shell(ShellArgs),
+    /// Serve an invented shop, with a live dashboard to open in a browser
+    Demo(DemoArgs),
     /// Add, remove or list the users that a server admits
     User(UserArgs),
     /// Run a script on given records, and print or check what comes out

@@ -2,6 +2,7 @@
 
 mod args;
 mod config;
+mod demo;
 mod failure;
 mod output;
 mod run;
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Server(args) => server::server(*args),
         Command::Shell(args) => spawn_statements(move || shell::shell(args)).and_then(join),
+        Command::Demo(args) => spawn_statements(move || demo::demo(args)).and_then(join),
         Command::User(args) => server::user(args),
         Command::Test(args) => spawn_statements(move || test::test(&args)).and_then(join),
         Command::Completions { shell } => completions(shell),

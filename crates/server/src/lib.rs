@@ -5,6 +5,7 @@
 
 mod client;
 mod config;
+mod console;
 mod http;
 mod listen;
 mod postgres;

@@ -44,6 +44,10 @@ impl Endpoint {
         Ok(Self { config, http, postgres, stopping: CancellationToken::new() })
     }
 
+    pub fn http_address(&self) -> std::io::Result<SocketAddr> {
+        self.http.local_addr()
+    }
+
     pub fn stopper(&self) -> Stopper {
         Stopper(self.stopping.clone())
     }

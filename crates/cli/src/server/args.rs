@@ -17,7 +17,7 @@ Data is kept in ./freshet-data unless --data-dir says otherwise.";
 #[derive(Args)]
 #[command(after_help = SERVER_EXAMPLES)]
 pub struct ServerArgs {
-    /// Where the REST API and /metrics are served
+    /// Where the console, the REST API and /metrics are served
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8088")]
     pub listen: String,
     /// Where the Postgres protocol is served

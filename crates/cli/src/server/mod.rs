@@ -11,7 +11,7 @@ pub use args::{ServerArgs, UserArgs};
 use freshet_engine::{Config, Engine, Outcome, Session};
 use freshet_server::{Endpoint, Limits, SetupError, Stopper, Tls, Users};
 use freshet_sql::Catalog;
-use freshet_sql::ast::Statement;
+use freshet_sql::ast::{DashboardAction, Statement};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 pub use user::user;
@@ -98,6 +98,13 @@ fn run_script(session: &mut Session, script: &Script, recovered: &Catalog) -> Re
 fn has_run(statement: &Statement, text: &str, recovered: &Catalog) -> bool {
     match statement {
         Statement::InsertValues { target, .. } => recovered.find(&target.name).is_some(),
+        Statement::Dashboard(about) => {
+            let found = recovered.dashboards().get(&about.name.name);
+            found.is_some_and(|dashboard| match about.action {
+                DashboardAction::Create { .. } => dashboard.statement == text,
+                _ => true,
+            })
+        }
         Statement::CreateType { name, .. } => recovered.types().contains_key(&name.name),
         _ => {
             recovered.entries().any(|entry| entry.statement == text)
@@ -126,7 +133,7 @@ fn raise_file_limit() {
 }
 
 /// The first signal stops the server cleanly, and the second at once.
-fn stop_on_signals(stopper: Stopper) -> Result<()> {
+pub fn stop_on_signals(stopper: Stopper) -> Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM])
         .map_err(|why| Failure::failed(format_args!("cannot handle signals: {why}")))?;
     thread::spawn(move || {

@@ -20,6 +20,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Router, middleware};
 use error::{ApiError, Result};
+pub(crate) use guard::Caller;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
@@ -28,7 +29,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use crate::Server;
+use crate::{Server, console};
 
 /// Of a request's line and headers.
 const HEAD_BYTES: usize = 64 << 10;
@@ -100,7 +101,8 @@ fn router(api: Arc<Api>) -> Router {
     let probe = || async { json(&serde_json::json!({})) };
     let internal = || async { ApiError::new(error::INTERNAL, "servers use no such endpoint") };
     Router::new()
-        .route("/", get(info::root))
+        .route("/", get(info::root).layer(middleware::from_fn(console::page)))
+        .merge(console::routes())
         .route("/ksql", post(ksql::statements))
         .route("/ksql/terminate", post(ksql::terminate))
         .route("/query", post(query::query))

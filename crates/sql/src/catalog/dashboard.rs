@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dashboard {
     pub name: String,
+    /// The statement that created it, as it was written.
+    pub statement: String,
     /// No two have the same title.
     pub panels: Vec<Panel>,
 }

@@ -21,7 +21,11 @@ impl Planner<'_> {
                     let hint = "Drop it first, or use CREATE OR REPLACE.";
                     return unless(*if_not_exists, error.hint(hint));
                 }
-                let empty = Dashboard { name: name.name.clone(), panels: Vec::new() };
+                let empty = Dashboard {
+                    name: name.name.clone(),
+                    statement: self.text.to_owned(),
+                    panels: Vec::new(),
+                };
                 (
                     panels.iter().try_fold(empty, |new, panel| self.with_panel(new, panel))?,
                     "Created",
