@@ -112,6 +112,9 @@ pub struct EngineArgs {
     /// Where data is kept [default: ./freshet-data for a server, else a temporary directory]
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
+    /// State beyond a third of this goes to disk, as in 4GB [default: 60% of the memory]
+    #[arg(long, value_name = "SIZE", value_parser = memory)]
+    pub memory_limit: Option<usize>,
     /// Tells this deployment from others that use the same Kafka
     #[arg(long, value_name = "NAME", value_parser = service_id)]
     pub service_id: Option<String>,
@@ -143,6 +146,27 @@ fn workers(text: &str) -> Result<usize, String> {
 }
 
 /// It becomes part of topics' names.
+fn memory(text: &str) -> Result<usize, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let shift = match unit.to_uppercase().trim_end_matches('B').trim_end_matches('I') {
+        "" => Some(0),
+        "K" => Some(10),
+        "M" => Some(20),
+        "G" => Some(30),
+        "T" => Some(40),
+        _ => None,
+    };
+    let bytes = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .zip(shift)
+        .map(|(number, shift)| (number * (1_u64 << shift) as f64) as usize);
+    bytes
+        .filter(|&bytes| bytes >= 16 << 20)
+        .ok_or_else(|| "expected a size of 16MB or more, such as 512MB or 4GB".into())
+}
+
 fn service_id(text: &str) -> Result<String, &'static str> {
     let fits = text.chars().all(|next| next.is_ascii_alphanumeric() || "._-".contains(next));
     if fits { Ok(text.into()) } else { Err("use only ASCII letters, digits, ., _ and -") }

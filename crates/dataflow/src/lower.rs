@@ -10,7 +10,7 @@ use timely::dataflow::Scope;
 use crate::collection::{Collection, Index};
 use crate::dataflows::{Catalog, Table};
 use crate::scan::{Op, Pick, Program, Scan};
-use crate::stage::Site;
+use crate::stage::{Site, worker_of};
 use crate::tap::Inlet;
 use crate::time::Gate;
 use crate::trace::Arrangement;
@@ -23,6 +23,9 @@ pub struct Lowering<'s, 'c> {
     pub catalog: &'c mut Catalog,
     /// Indexes of other relations that the dataflow needs are made for all to share.
     pub shares_indexes: bool,
+    /// It takes up the state of an earlier dataflow, or a stored one.
+    pub resumes: bool,
+    pub is_restored: bool,
     /// Columns that could not be decoded are kept, for the readers of the result to refuse.
     pub keeps_invalid: bool,
     /// The inlets of the plan's [`Node::Records`].
@@ -31,7 +34,6 @@ pub struct Lowering<'s, 'c> {
     pub locals: Vec<(LocalId, Collection<'s>)>,
     pub inlets: Vec<Rc<Inlet>>,
     pub indexes: Vec<Rc<Table>>,
-    pub arrangements: Vec<Arrangement>,
 }
 
 impl<'s> Lowering<'s, '_> {
@@ -82,12 +84,11 @@ impl<'s> Lowering<'s, '_> {
 
     /// All lasting state is kept in arrangements from here, and all held rows in gates.
     pub fn arrangement(&mut self) -> Arrangement {
-        self.arrangements.push(Arrangement::default());
-        self.arrangements[self.arrangements.len() - 1].clone()
+        self.site.arrangement()
     }
 
     pub fn gate(&mut self) -> Gate {
-        Gate::new(&self.site)
+        self.site.gate(&|hash| worker_of(hash, self.scope.peers()) == self.scope.index())
     }
 
     fn map(&mut self, mut input: Collection<'s>, steps: &[Step], plan: &Plan) -> Collection<'s> {
@@ -113,7 +114,11 @@ impl<'s> Lowering<'s, '_> {
     }
 
     pub fn import_table(&mut self, table: &Table) -> Collection<'s> {
-        let inlet = Inlet::new(Some(table.index.arrangement.clone()));
+        let inlet = Inlet::of_table(
+            table.index.arrangement.clone(),
+            self.site.lag(&table.index.arrangement),
+            self.is_restored,
+        );
         table.tap.attach(&inlet);
         let (edge, clock) = self.import(Rc::clone(&inlet));
         let index = Index { inlet: Some(inlet), ..table.index.clone() };

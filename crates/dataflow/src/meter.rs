@@ -9,7 +9,7 @@ use std::time::Duration;
 use freshet_plan::Plan;
 use serde::{Deserialize, Serialize};
 
-use crate::trace::Arrangement;
+use crate::state::State;
 
 /// One stage's totals since its dataflow was built.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -43,7 +43,7 @@ pub struct Meters {
     numbers: RefCell<HashMap<*const Plan, usize>>,
     /// The node that is being lowered.
     node: Cell<usize>,
-    /// Each with the number of arrangements that had been made before its stage was.
+    /// Each with the number of parts of state that had been made before its stage was.
     stages: RefCell<Vec<(Meter, usize)>>,
 }
 
@@ -66,20 +66,20 @@ impl Meters {
         self.node.set(node);
     }
 
-    /// A meter for a stage, which is charged the arrangements made since the one before it.
-    pub fn add(&self, name: &str, arrangements: usize) -> Meter {
+    /// A meter for a stage, which is charged the state made since the one before it.
+    pub fn add(&self, name: &str, states: usize) -> Meter {
         let metrics =
             StageMetrics { node: self.node.get(), name: name.into(), ..Default::default() };
         let meter = Meter::new(metrics.into());
-        self.stages.borrow_mut().push((Rc::clone(&meter), arrangements));
+        self.stages.borrow_mut().push((Rc::clone(&meter), states));
         meter
     }
 
-    pub fn read(&self, arrangements: &[Arrangement]) -> Vec<StageMetrics> {
+    pub fn read(&self, states: &[State]) -> Vec<StageMetrics> {
         let mut start = 0;
         let read = |(meter, end): &(Meter, usize)| {
-            let own = &arrangements[std::mem::replace(&mut start, *end)..*end];
-            let state_bytes = own.iter().map(Arrangement::size).sum();
+            let own = &states[std::mem::replace(&mut start, *end)..*end];
+            let state_bytes = own.iter().map(State::size).sum();
             StageMetrics { state_bytes, ..meter.borrow().clone() }
         };
         self.stages.borrow().iter().map(read).collect()

@@ -19,6 +19,7 @@ use crate::lower::Lowering;
 use crate::meter::Meters;
 use crate::rows::{Chunk, Rows, Stamp};
 use crate::scan::Rejection;
+use crate::state::States;
 use crate::time::Wait;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -40,6 +41,9 @@ pub struct Site {
     pub(crate) epoch: Rc<Cell<Epoch>>,
     /// For `RANDOM` and `UUID`, which must differ from one scan to the next.
     pub(crate) seed: Cell<u64>,
+    /// Its sink writes nothing yet.
+    pub(crate) is_shadow: Cell<bool>,
+    pub(crate) states: RefCell<States>,
     pub(crate) faults: RefCell<Vec<Fault>>,
     pub(crate) waits: RefCell<Vec<Wait>>,
     pub(crate) timer: Cell<Option<i64>>,
@@ -196,7 +200,7 @@ impl<'s> Lowering<'s, '_> {
         let open = (0..self.scope.peers()).map(|_| Rows::default()).collect();
         let mut out = Output { parcels: Vec::new(), open, worker: self.scope.index() };
         let site = Rc::clone(&self.site);
-        let meter = site.meters.add(name, self.arrangements.len());
+        let meter = site.meters.add(name, site.states.borrow().taken.len());
         builder.build(|mut capabilities| {
             let mut capability = capabilities.remove(0).delayed(&self.first_epoch);
             let mut arrived = Vec::new();

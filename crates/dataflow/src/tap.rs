@@ -10,10 +10,12 @@ use timely::scheduling::Activator;
 use crate::lower::Lowering;
 use crate::rows::Chunk;
 use crate::stage::{Edge, Parcel};
+use crate::state::{Blob, Piece};
 use crate::time::{Clock, Mark};
 use crate::trace::{Arrangement, Snapshot, sum};
 
 /// One input of a dataflow on one worker. Whoever feeds it must close every epoch.
+#[derive(Default)]
 pub struct Inlet {
     queue: RefCell<Vec<Chunk>>,
     closed: Cell<Option<u64>>,
@@ -21,36 +23,52 @@ pub struct Inlet {
     activator: OnceCell<Activator>,
     /// Set if the rows are an arrangement's changes.
     table: Option<Arrangement>,
-    lag: RefCell<Option<Lag>>,
+    lag: Rc<RefCell<Option<Lag>>>,
+    /// A restored reader knows the rows that a shared index is rebuilt from in the first epoch.
+    deaf: Cell<bool>,
     paused: Cell<bool>,
     /// The tap that feeds it.
     tap: RefCell<Weak<RefCell<Vec<Weak<Inlet>>>>>,
 }
 
 /// A reader that is new or paused has seen only some earlier contents of its table.
-struct Lag {
+pub struct Lag {
     seen: Snapshot,
     /// The epoch in which the reader was given the difference.
-    ended: Option<u64>,
+    pub ended: Option<u64>,
+    blobs: OnceCell<Vec<Arc<Blob>>>,
+}
+
+impl Lag {
+    pub fn new(seen: Snapshot) -> Self {
+        Self { seen, ended: None, blobs: OnceCell::new() }
+    }
+
+    pub fn save(&self) -> Vec<Piece<Arc<Blob>>> {
+        self.blobs
+            .get_or_init(|| vec![Blob::of(&self.seen.rows())])
+            .iter()
+            .cloned()
+            .map(Piece::of)
+            .collect()
+    }
 }
 
 impl Inlet {
-    pub(crate) fn new(table: Option<Arrangement>) -> Rc<Self> {
-        let behind = table.as_ref().is_some_and(|table| !table.snapshot().batches.is_empty());
-        Rc::new(Self {
-            queue: RefCell::default(),
-            closed: Cell::new(None),
-            mark: Cell::new(Mark::START),
-            activator: OnceCell::new(),
-            table,
-            lag: RefCell::new(behind.then(|| Lag { seen: Snapshot::default(), ended: None })),
-            paused: Cell::new(false),
-            tap: RefCell::default(),
-        })
+    pub(crate) fn new() -> Rc<Self> {
+        Rc::default()
+    }
+
+    pub(crate) fn of_table(
+        table: Arrangement,
+        lag: Rc<RefCell<Option<Lag>>>,
+        is_deaf: bool,
+    ) -> Rc<Self> {
+        Rc::new(Self { table: Some(table), lag, deaf: is_deaf.into(), ..Self::default() })
     }
 
     pub fn send(&self, chunk: Chunk) {
-        if self.lag.borrow().as_ref().is_none_or(|lag| lag.ended.is_some()) {
+        if !self.deaf.get() && self.lag.borrow().as_ref().is_none_or(|lag| lag.ended.is_some()) {
             self.queue.borrow_mut().push(chunk);
             self.activate();
         }
@@ -61,6 +79,7 @@ impl Inlet {
             self.mark.set(mark);
             self.catch_up(epoch);
         }
+        self.deaf.set(false);
         self.closed.set(Some(epoch));
         self.activate();
     }
@@ -89,13 +108,8 @@ impl Inlet {
         self.paused.set(paused);
         let mut lag = self.lag.borrow_mut();
         if paused && lag.as_ref().is_none_or(|lag| lag.ended.is_some()) {
-            *lag = Some(Lag { seen: table.snapshot(), ended: None });
+            *lag = Some(Lag::new(table.snapshot()));
         }
-    }
-
-    /// Keeps its mark as it is, whatever epochs are closed with from now on.
-    pub(crate) fn freeze(&self) {
-        self.paused.set(true);
     }
 
     /// The table as this reader knew it when the epoch began.
@@ -124,6 +138,11 @@ impl Tap {
             earlier.borrow_mut().retain(|other| other.as_ptr() != Rc::as_ptr(inlet));
         }
         self.0.borrow_mut().push(Rc::downgrade(inlet));
+    }
+
+    /// Takes over all of another tap's inlets.
+    pub(crate) fn succeed(&self, other: &Tap) {
+        other.0.take().iter().filter_map(Weak::upgrade).for_each(|inlet| self.attach(&inlet));
     }
 
     pub fn has_readers(&self) -> bool {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use freshet_connectors::log::{Durability, EmbeddedLog, KafkaLog, Log};
 use freshet_formats::registry::{EmbeddedRegistry, HttpRegistry, Registry};
-use freshet_sql::{Catalog, Change, Setting, Settings};
+use freshet_sql::{Catalog, Change, QueryEntry, Setting, Settings};
 
 use crate::runtime::{Runtime, RuntimeConfig};
 use crate::{Error, Result, Session};
@@ -22,8 +22,11 @@ pub struct Config {
     /// This process's place among `peers`.
     pub index: usize,
     pub topics: Topics,
-    /// Holds the embedded log and registry. Without it they last as long as the engine.
+    /// Holds the catalog, the queries' state, and the embedded log and registry. Without it they
+    /// last as long as the engine.
     pub data_dir: Option<PathBuf>,
+    /// In bytes. State that would exceed its share goes to files.
+    pub memory_limit: usize,
     pub service_id: String,
     pub settings: Settings,
     /// Every file may grow, and push queries and `PRINT` go on until they are dropped.
@@ -52,6 +55,7 @@ impl Default for Config {
             index: 0,
             topics: Topics::Embedded,
             data_dir: None,
+            memory_limit: available_memory() / 5 * 3,
             service_id: "default_".to_owned(),
             settings: Settings::default(),
             follow: false,
@@ -59,6 +63,16 @@ impl Default for Config {
             stepped: false,
         }
     }
+}
+
+/// The machine's memory, or the container's if that is less.
+fn available_memory() -> usize {
+    let number = |path, key| {
+        let text = std::fs::read_to_string(path).ok()?;
+        text.strip_prefix(key)?.split_whitespace().next()?.parse::<usize>().ok()
+    };
+    let machine = number("/proc/meminfo", "MemTotal:").map(|kib| kib << 10);
+    machine.into_iter().chain(number("/sys/fs/cgroup/memory.max", "")).min().unwrap_or(8 << 30)
 }
 
 impl Config {
@@ -72,6 +86,8 @@ impl Config {
             log: self.open_log()?,
             kafka: matches!(self.topics, Topics::Kafka(_)),
             registry: self.open_registry()?,
+            data_dir: self.data_dir.clone(),
+            memory_limit: self.memory_limit,
             service_id: self.service_id.clone(),
             commit_interval: Duration::from_millis(interval),
             epoch_bytes: self.settings.count(&Setting::EPOCH_BYTES).map(|bytes| bytes as usize),
@@ -145,14 +161,14 @@ impl Engine {
         let started = config.runtime()?;
         let (log, registry) = (Arc::clone(&started.log), started.registry.clone());
         let runtime = Runtime::start(started)?;
-        let catalog = Catalog::new(&config.service_id);
-        catalog.entries().try_for_each(|entry| runtime.declare(entry.relation.clone()))?;
+        let mut catalog = runtime.recover()?.unwrap_or_else(|| Catalog::new(&config.service_id));
+        reconcile(&runtime, &mut catalog)?;
         Ok(Self(Arc::new(Shared {
             log,
             registry,
             runtime,
+            recovered: catalog.clone(),
             catalog: RwLock::new(catalog),
-            recovered: Catalog::default(),
             changing: Mutex::new(()),
             settings: Mutex::new(config.settings.clone()),
             following: AtomicBool::new(false),
@@ -217,10 +233,46 @@ impl Engine {
     }
 }
 
+/// Completes the statement that was under way at the last commit, if one was.
+fn reconcile(runtime: &Runtime, catalog: &mut Catalog) -> Result<()> {
+    let (mut relations, running) = runtime.inventory()?;
+    for (query, _) in running.iter().filter(|(query, _)| catalog.find_query(&query.id).is_none()) {
+        runtime.stop_query(&query.id)?;
+    }
+    relations.sort_unstable();
+    relations
+        .into_iter()
+        .rev()
+        .filter(|&id| catalog.get(id).is_none())
+        .try_for_each(|id| runtime.drop_relation(id))?;
+    catalog.entries().try_for_each(|entry| runtime.declare(entry.relation.clone()))?;
+    for entry in catalog.queries().into_iter().cloned().collect::<Vec<_>>() {
+        let (id, old) =
+            (&entry.query.id, running.iter().find(|(query, _)| query.id == entry.query.id));
+        if old.is_none_or(|(query, _)| *query != entry.query)
+            && runtime.start_query(entry.query.clone()).is_err()
+        {
+            // The statement would have failed, and nobody has been told otherwise.
+            catalog.apply(match old {
+                Some((query, _)) => {
+                    Change::PutQuery(Box::new(QueryEntry { query: query.clone(), ..entry.clone() }))
+                }
+                None => Change::DropQuery(id.clone()),
+            });
+            runtime.set_catalog(catalog.clone())?;
+        } else if entry.paused != old.is_some_and(|&(_, paused)| paused) {
+            if entry.paused { runtime.pause_query(id)? } else { runtime.resume_query(id)? }
+        }
+    }
+    Ok(())
+}
+
 impl Changer<'_> {
     /// Makes changes in the runtime, then shows them in the catalog all at once. After a failure
     /// the two still agree, and no relation is left without the query that it was to have.
     pub fn apply(&self, mut changes: Vec<Change>) -> Result<()> {
+        let runtime = &self.shared.runtime;
+        runtime.record(changes.clone())?;
         let failure = changes
             .iter()
             .enumerate()
@@ -232,15 +284,22 @@ impl Changer<'_> {
             changes.pop_if(|last| failure.is_some() && matches!(last, Change::PutRelation(_)));
         let mut catalog = self.shared.catalog.write().unwrap_or_else(PoisonError::into_inner);
         changes.into_iter().for_each(|change| catalog.apply(change));
+        let Some((_, error)) = failure else {
+            drop(catalog);
+            let is_durable = self.shared.config.data_dir.is_some()
+                && self.shared.following.load(Ordering::Acquire);
+            return if is_durable { Ok(runtime.commit()?) } else { Ok(()) };
+        };
+        let left = catalog.clone();
+        drop(catalog);
         if let Some(Change::PutRelation(entry)) = unfilled {
-            let undo = match catalog.get(entry.relation.id) {
+            self.tell_runtime(&match left.get(entry.relation.id) {
                 Some(old) => Change::PutRelation(Box::new(old.clone())),
                 None => Change::DropRelation(entry.relation.id),
-            };
-            drop(catalog);
-            self.tell_runtime(&undo)?;
+            })?;
         }
-        failure.map_or(Ok(()), |(_, error)| Err(error))
+        runtime.set_catalog(left)?;
+        Err(error)
     }
 
     fn tell_runtime(&self, change: &Change) -> Result<()> {

@@ -33,6 +33,11 @@ impl Splitter {
         self.offset
     }
 
+    /// What has been given out of a growing file.
+    pub fn given(&self) -> Option<Fingerprint> {
+        self.given
+    }
+
     /// Whether a complete file or a closed pipe has been given out to its end.
     pub fn is_finished(&self) -> bool {
         self.finished

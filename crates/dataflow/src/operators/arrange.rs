@@ -150,7 +150,7 @@ impl<'s> Lowering<'s, '_> {
     ) -> Collection<'s> {
         let identity = unique.then_some(key.len());
         let index =
-            Index { arrangement: Arrangement::default(), key: key.len(), identity, inlet: None };
+            Index { arrangement: self.arrangement(), key: key.len(), identity, inlet: None };
         self.arrange_into(index, input, fields, key)
     }
 
@@ -163,7 +163,6 @@ impl<'s> Lowering<'s, '_> {
     ) -> Collection<'s> {
         let clock = input.clock.clone();
         let Routed { edge, program } = self.route(input, fields, key, false);
-        self.arrangements.push(index.arrangement.clone());
         let operator = Arrange { arrangement: index.arrangement.clone(), chunks: Vec::new() };
         let edge = self.stage("Arrange", vec![edge], Box::new(operator));
         Collection { edge, program, clock, index: Some(index) }

@@ -85,7 +85,7 @@ impl<'s> Lowering<'s, '_> {
         width: usize,
         ttl: Millis,
     ) -> (Edge<'s>, Clock) {
-        let (clock, announced) = Clock::settable();
+        let (clock, announced) = self.site.clock();
         let agreed = agree(self, &[&rows], local, announced);
         let mut nulls = Vec::new();
         Packer::row(&mut nulls).extend(std::iter::repeat_n(Datum::Null, width));
@@ -94,7 +94,7 @@ impl<'s> Lowering<'s, '_> {
             nulls,
             deadlines: self.arrangement(),
             gate: self.gate(),
-            timers: Timers::default(),
+            timers: self.site.timers(),
             clock: clock.clone(),
         };
         (self.stage("Expire", vec![rows, agreed], Box::new(operator)), clock)

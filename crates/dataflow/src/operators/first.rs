@@ -142,7 +142,7 @@ impl<'s> Lowering<'s, '_> {
         let mut clock = input.clock.clone();
         let mut edges = vec![self.route_stream(input, projection, key.len(), false)];
         if by == FirstBy::Time {
-            let (agreed, announced) = Clock::settable();
+            let (agreed, announced) = self.site.clock();
             let local = std::mem::replace(&mut clock, agreed);
             edges.push(agree(self, &[&edges[0]], local, announced));
         }
@@ -150,9 +150,9 @@ impl<'s> Lowering<'s, '_> {
             by,
             keys: self.arrangement(),
             gate: self.gate(),
-            timers: Timers::default(),
+            timers: self.site.timers(),
             clock: clock.clone(),
-            announced: i64::MIN,
+            announced: clock.mark().watermark,
             fields: plan.fields[..].into(),
             site: Rc::clone(&self.site),
         };

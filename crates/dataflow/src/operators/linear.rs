@@ -54,9 +54,9 @@ impl<'s> Lowering<'s, '_> {
     }
 
     pub fn values(&mut self, values: &[Vec<Value>], fields: &[Field]) -> Collection<'s> {
-        let inlet = Inlet::new(None);
+        let inlet = Inlet::new();
         self.catalog.ticks.attach(&inlet);
-        if self.scope.index() == 0 {
+        if self.scope.index() == 0 && !self.resumes {
             let mut rows = Rows::default();
             for (values, offset) in values.iter().zip(0..) {
                 let row: Vec<_> = values.iter().map(Value::datum).collect();

@@ -14,7 +14,7 @@ use crate::fault::Cause;
 use crate::lower::Lowering;
 use crate::rows::{Chunk, Rows, Stamp, in_position_order};
 use crate::scan::{Rejection, Update};
-use crate::stage::{Edge, Epoch, Operator, Output};
+use crate::stage::{Edge, Epoch, Operator, Output, Site};
 use crate::tap::Tap;
 use crate::time::{Clock, Gate};
 
@@ -96,20 +96,29 @@ impl Operator for Encode {
 struct Write {
     sink: Shared,
     order: Option<(Gate, Clock)>,
+    site: Rc<Site>,
+}
+
+impl Write {
+    fn write(&self, chunk: Chunk) {
+        if !self.site.is_shadow.get() {
+            self.sink.borrow_mut().write(chunk);
+        }
+    }
 }
 
 impl Operator for Write {
     fn receive(&mut self, _input: usize, chunk: Chunk, _out: &mut Output) {
         match &mut self.order {
             Some((gate, _)) => gate.push(chunk),
-            None => self.sink.borrow_mut().write(chunk),
+            None => self.write(chunk),
         }
     }
 
     fn finish(&mut self, _epoch: Epoch, _out: &mut Output) {
         if let Some((gate, clock)) = &mut self.order {
             for chunk in in_position_order(gate.release(clock.mark().unread)) {
-                self.sink.borrow_mut().write(chunk);
+                self.write(chunk);
             }
         }
     }
@@ -136,8 +145,15 @@ impl<'s> Lowering<'s, '_> {
             Encode { scan, sink: sink.clone(), writers, buffer: Vec::new(), tap, arranged, clock };
         let edge = self.stage("Encode", vec![input.edge], Box::new(encode));
         let Some(sink) = sink else { return edge };
-        let order = ordered.then(|| (self.gate(), input.clock));
+        let is_own = |partition| {
+            writers.is_some_and(|writers| partition as usize % writers == self.scope.index())
+        };
+        let order = ordered.then(|| (self.site.gate(&is_own), input.clock));
         let edge = Edge { routed: writers.is_some(), ..edge };
-        self.stage("Write", vec![edge], Box::new(Write { sink, order }))
+        self.stage(
+            "Write",
+            vec![edge],
+            Box::new(Write { sink, order, site: Rc::clone(&self.site) }),
+        )
     }
 }

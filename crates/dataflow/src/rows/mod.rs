@@ -1,6 +1,7 @@
 //! Rows in bulk: [`Rows`] while they are written, [`Chunk`] once they are shared.
 
 mod keys;
+mod mapped;
 mod packed;
 mod sort;
 mod stamp;
@@ -10,7 +11,8 @@ use std::sync::Arc;
 
 use freshet_data::{Datum, Packer};
 pub use keys::{Key, add_sorted, by_key, next_ints, packed_ints};
-pub use packed::{Packed, Row};
+pub use mapped::{Mapped, map_file};
+pub use packed::{Entry, Packed, Row};
 use serde::{Deserialize, Serialize};
 pub use sort::{by_hash, in_position_order};
 pub use stamp::{Stamp, Stamps};
@@ -30,7 +32,6 @@ pub struct Chunk {
     pub packed: Arc<Packed>,
     pub stamps: Arc<Stamps>,
     /// On a source's rows, the relation's fields that they hold, in order.
-    #[serde(skip)]
     pub decoded: Option<Arc<[usize]>>,
 }
 

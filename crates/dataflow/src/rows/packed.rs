@@ -3,10 +3,15 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use bytemuck::{Pod, Zeroable};
 use freshet_data::{compare_bytes, same_bytes};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+use super::Mapped;
+
+/// It is stored as it is in memory.
+#[derive(Clone, Copy, Pod, Zeroable, Serialize, Deserialize)]
+#[repr(C)]
 pub struct Entry {
     /// The row starts where the one before it ends.
     end: u64,
@@ -15,11 +20,28 @@ pub struct Entry {
     diff: i64,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+impl Entry {
+    /// For a row that has moved this far in its buffer.
+    #[inline]
+    pub fn moved_by(self, bytes: u64) -> Self {
+        Self { end: self.end.wrapping_add(bytes), ..self }
+    }
+}
+
+#[derive(Default, Deserialize)]
 pub struct Packed {
     #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
     entries: Vec<Entry>,
+    /// If it is set the rows are there, and no more can be added.
+    #[serde(skip)]
+    mapped: Option<Box<Mapped>>,
+}
+
+impl Serialize for Packed {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (serde_bytes::Bytes::new(self.bytes()), self.entries()).serialize(serializer)
+    }
 }
 
 /// A packed key, which may be empty, and the packed values that follow it.
@@ -53,49 +75,64 @@ impl<'a> Row<'a> {
 
 impl Packed {
     pub fn with_capacity(rows: usize, bytes: usize) -> Self {
-        Self { bytes: Vec::with_capacity(bytes), entries: Vec::with_capacity(rows) }
+        Self { bytes: Vec::with_capacity(bytes), entries: Vec::with_capacity(rows), mapped: None }
+    }
+
+    pub fn mapped(rows: Mapped) -> Self {
+        Self { mapped: Some(Box::new(rows)), ..Self::default() }
+    }
+
+    /// The part of its [size](Self::size) that is not in a file.
+    pub fn heap_size(&self) -> usize {
+        if self.mapped.is_some() { 0 } else { self.size() }
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.entries.len()
+        self.entries().len()
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.entries().is_empty()
     }
 
     #[inline]
     pub fn byte_len(&self) -> usize {
-        self.bytes.len()
+        self.bytes().len()
     }
 
     /// All rows, end to end.
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+        self.mapped.as_ref().map_or(&self.bytes, |mapped| mapped.bytes())
     }
 
     /// The memory that the rows take.
     #[inline]
     pub fn size(&self) -> usize {
-        self.bytes.len() + size_of_val(self.entries.as_slice())
+        self.bytes().len() + size_of_val(self.entries())
     }
 
     #[inline]
     pub fn entries(&self) -> &[Entry] {
-        &self.entries
+        self.mapped.as_ref().map_or(&self.entries, |mapped| mapped.entries())
     }
 
     #[inline]
     fn start(&self, index: usize) -> usize {
-        index.checked_sub(1).map_or(0, |before| self.entries[before].end as usize)
+        index.checked_sub(1).map_or(0, |before| self.entries()[before].end as usize)
     }
 
     #[inline]
     pub fn get(&self, index: usize) -> Row<'_> {
-        let Entry { end, hash, key_len, diff } = self.entries[index];
-        let bytes = &self.bytes[self.start(index)..end as usize];
+        let (entries, bytes) = match &self.mapped {
+            Some(mapped) => (mapped.entries(), mapped.bytes()),
+            None => (&self.entries[..], &self.bytes[..]),
+        };
+        let Entry { end, hash, key_len, diff } = entries[index];
+        let start = index.checked_sub(1).map_or(0, |before| entries[before].end);
+        let bytes = &bytes[start as usize..end as usize];
         Row { hash, bytes, key_len: key_len as usize, diff }
     }
 
@@ -105,7 +142,7 @@ impl Packed {
         std::iter::from_fn(move || {
             let first = (start < self.len()).then(|| self.get(start))?;
             let same = |&index: &usize| {
-                self.entries[index].hash == first.hash
+                self.entries()[index].hash == first.hash
                     && same_bytes(self.get(index).key(), first.key())
             };
             let end = start + 1 + (start + 1..self.len()).take_while(same).count();
@@ -153,14 +190,17 @@ impl Packed {
     pub fn extend_from(&mut self, other: &Packed, range: Range<usize>) {
         let (from, to) = (other.start(range.start), other.start(range.end));
         let shift = (self.bytes.len() as u64).wrapping_sub(from as u64);
-        self.bytes.extend_from_slice(&other.bytes[from..to]);
-        let moved = |entry: &Entry| Entry { end: entry.end.wrapping_add(shift), ..*entry };
-        self.entries.extend(other.entries[range].iter().map(moved));
+        self.bytes.extend_from_slice(&other.bytes()[from..to]);
+        self.entries.extend(other.entries()[range].iter().map(|entry| entry.moved_by(shift)));
     }
 
     pub fn negated(&self) -> Self {
         let negate = |entry: &Entry| Entry { diff: -entry.diff, ..*entry };
-        Self { bytes: self.bytes.clone(), entries: self.entries.iter().map(negate).collect() }
+        Self {
+            bytes: self.bytes().into(),
+            entries: self.entries().iter().map(negate).collect(),
+            mapped: None,
+        }
     }
 
     pub fn clear(&mut self) {

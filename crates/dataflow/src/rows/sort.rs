@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 
 use freshet_data::compare_bytes;
 
-use super::{Chunk, Row, Rows};
+use super::{Chunk, Entry, Row, Rows, Stamp};
 
 /// A part, its sorted copy and what an operator makes of it all fit a core's cache.
 const PART_BYTES: usize = 256 << 10;
@@ -28,8 +28,7 @@ pub fn by_hash(chunks: Vec<Chunk>) -> Vec<Rows> {
         (*rows, *bytes) = (*rows + 1, *bytes + row.bytes.len());
     }
     let stamped = chunks.iter().any(|chunk| !chunk.stamps.is_empty());
-    let overhead =
-        size_of::<super::packed::Entry>() + usize::from(stamped) * size_of::<super::Stamp>();
+    let overhead = size_of::<Entry>() + usize::from(stamped) * size_of::<Stamp>();
     let (mut parts, mut part_of) = (Vec::new(), Vec::with_capacity(cells.len()));
     let (mut rows, mut bytes) = (0, 0);
     for (index, cell) in cells.iter().enumerate() {

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use freshet_data::Field;
 use freshet_expr::{AggregateCall, Expr};
 use freshet_plan::{Column, Step};
+use serde::{Deserialize, Serialize};
 
 /// How to get a collection's rows from the packed ones on its edge.
-#[derive(Clone)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Program {
     /// The columns of the packed rows, to show a row that is set aside.
     pub fields: Arc<[Field]>,
@@ -18,7 +19,7 @@ pub struct Program {
     pub inherited: usize,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Op {
     Step(Step),
     Pick(Vec<Pick>),
@@ -26,7 +27,7 @@ pub enum Op {
     RequireValid,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Pick {
     Column(usize),
     /// The result of the accumulator that is saved in this column.

@@ -35,6 +35,7 @@ pub fn agree<'s>(
     announced: Rc<Cell<Mark>>,
 ) -> Edge<'s> {
     let first = Product::new(cx.first_epoch, i64::MIN);
+    let resumed = Product::new(cx.first_epoch, announced.get().watermark);
     let stream = cx.scope.scoped::<Time, _, _>("EventTime", |scope| {
         // Outputs are made with no path from the inputs: capabilities alone set their frontiers.
         let mut announce = OperatorBuilder::new("Announce".into(), scope);
@@ -44,7 +45,7 @@ pub fn agree<'s>(
         let (_, watermarks) = announce.new_output_connection::<Vec<Parcel>, _>([]);
         let own = local.clone();
         announce.build(|mut capabilities| {
-            let mut capability = capabilities.remove(0).delayed(&first);
+            let mut capability = capabilities.remove(0).delayed(&resumed);
             move |frontiers| {
                 rows.iter_mut().for_each(|input| input.for_each(|_, parcels| parcels.clear()));
                 let Product { outer: epoch, inner: watermark } = *capability.time();

@@ -8,12 +8,11 @@ mod frontier;
 mod gate;
 mod timers;
 
-use std::cell::Cell;
 use std::rc::Rc;
 
 use freshet_data::Position;
 pub use frontier::agree;
-pub use gate::{Gate, Wait};
+pub use gate::{Gate, Held, Wait};
 use serde::{Deserialize, Serialize};
 pub use timers::Timers;
 
@@ -36,6 +35,12 @@ pub struct Mark {
     pub delay: i64,
     /// Every source is a complete file.
     pub bounded: bool,
+}
+
+impl Default for Mark {
+    fn default() -> Self {
+        Self::START
+    }
 }
 
 impl Mark {
@@ -102,27 +107,23 @@ impl Mark {
 /// A collection's mark on this worker. It is that of the present epoch once the collection's
 /// frontier has passed the epoch.
 #[derive(Clone)]
-pub struct Clock(Rc<dyn Fn() -> Mark>);
+pub struct Clock(Rc<[Rc<dyn Fn() -> Mark>]>);
 
 impl Clock {
     pub fn new(mark: impl Fn() -> Mark + 'static) -> Self {
-        Self(Rc::new(mark))
+        Self(Rc::new([Rc::new(mark) as Rc<dyn Fn() -> Mark>]))
     }
 
-    /// A clock that an operator sets before it ends each epoch.
-    pub fn settable() -> (Self, Rc<Cell<Mark>>) {
-        let cell = Rc::new(Cell::new(Mark::START));
-        let shown = Rc::clone(&cell);
-        (Self::new(move || shown.get()), cell)
-    }
-
+    /// Each part is read once, however many paths of a plan lead to it.
     pub fn all(clocks: impl IntoIterator<Item = Clock>) -> Self {
-        let clocks: Vec<_> = clocks.into_iter().collect();
-        Self::new(move || clocks.iter().map(Clock::mark).fold(Mark::COMPLETE, Mark::and))
+        let mut parts: Vec<_> = clocks.into_iter().flat_map(|clock| clock.0.to_vec()).collect();
+        let mut seen = std::collections::HashSet::new();
+        parts.retain(|part| seen.insert(Rc::as_ptr(part).cast::<()>()));
+        Self(parts.into())
     }
 
     pub fn mark(&self) -> Mark {
-        (self.0)()
+        self.0.iter().map(|part| part()).reduce(Mark::and).unwrap_or(Mark::COMPLETE)
     }
 }
 

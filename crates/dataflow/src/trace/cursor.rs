@@ -237,7 +237,7 @@ mod tests {
                 1..20,
             ),
         ) {
-            let arrangement = Arrangement::default();
+            let arrangement = Arrangement::new(false);
             let mut model = BTreeMap::new();
             for (changes, epoch) in epochs.iter().zip(0..) {
                 let mut rows = Rows::default();

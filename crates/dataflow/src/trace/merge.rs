@@ -7,13 +7,21 @@ use differential_dataflow::trace::implementations::spine_fueled::{Merger, SpineB
 use timely::progress::frontier::AntichainRef;
 
 use super::Floor;
+use super::spill::{Builder, Charge};
 use crate::rows::{Packed, Row};
 
 #[derive(Clone)]
 pub struct Batch {
     pub rows: Arc<Packed>,
     /// The arrangement's floor when the batch was made.
-    pub floor: Floor,
+    floor: Floor,
+    _charge: Arc<Charge>,
+}
+
+impl Batch {
+    pub fn new(rows: Arc<Packed>, floor: Floor) -> Self {
+        Self { _charge: Arc::new(Charge::new(rows.heap_size())), rows, floor }
+    }
 }
 
 impl SpineBatch for Batch {
@@ -27,7 +35,7 @@ impl SpineBatch for Batch {
 
 pub struct Merge {
     next: [usize; 2],
-    merged: Packed,
+    merged: Builder,
     floor: Floor,
 }
 
@@ -42,8 +50,7 @@ impl Merge {
 
 impl Merger<Batch> for Merge {
     fn new(a: &Batch, b: &Batch, _since: AntichainRef<'_, u64>) -> Self {
-        let merged =
-            Packed::with_capacity(a.len() + b.len(), a.rows.byte_len() + b.rows.byte_len());
+        let merged = Builder::new(a.len() + b.len(), a.rows.byte_len() + b.rows.byte_len());
         Self { next: [0, 0], merged, floor: a.floor.clone().max(b.floor.clone()) }
     }
 
@@ -77,9 +84,9 @@ impl Merger<Batch> for Merge {
         *fuel = (*fuel).max(1);
     }
 
-    fn done(mut self) -> Option<Batch> {
-        self.merged.shrink_to_fit();
-        (!self.merged.is_empty()).then(|| Batch { rows: Arc::new(self.merged), floor: self.floor })
+    fn done(self) -> Option<Batch> {
+        let rows = self.merged.finish();
+        (!rows.is_empty()).then(|| Batch::new(Arc::new(rows), self.floor))
     }
 }
 
@@ -89,12 +96,18 @@ pub fn sum(batches: impl IntoIterator<Item = Arc<Packed>>, floor: &Floor) -> Arc
     if floor.is_some() && batches.len() == 1 {
         batches.push(Arc::default());
     }
-    batches.sort_by_key(|batch| batch.len());
     let add = |a, b| {
-        let [a, b] = [a, b].map(|rows| Batch { rows, floor: floor.clone() });
+        let [a, b] = [a, b].map(|rows| Batch::new(rows, floor.clone()));
         let mut merge = Merge::new(&a, &b, AntichainRef::new(&[]));
         merge.work(&a, &b, &mut { isize::MAX });
-        Arc::new(merge.merged)
+        Arc::new(merge.merged.finish())
     };
-    batches.into_iter().reduce(add).unwrap_or_default()
+    // The two smallest are merged first, so that no row is copied more often than it must be.
+    loop {
+        batches.sort_by_key(|batch| std::cmp::Reverse(batch.len()));
+        match (batches.pop(), batches.pop()) {
+            (Some(a), Some(b)) => batches.push(add(a, b)),
+            (only, _) => return only.unwrap_or_default(),
+        }
+    }
 }

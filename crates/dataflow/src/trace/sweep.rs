@@ -3,7 +3,7 @@
 //! The spine merges a small batch of retractions into a large batch only once as many rows again
 //! have come, so a queue that is eaten from the front would cost more with each change.
 
-use super::{Arrangement, Cursor};
+use super::{Arrangement, Cover, Cursor};
 
 /// The cancelled rows that one operator has stepped over since its arrangement was last swept.
 #[derive(Default)]
@@ -22,9 +22,18 @@ impl Sweeper {
         }
         let snapshot = arrangement.snapshot();
         if self.0 > snapshot.batches.iter().map(|batch| batch.len()).sum() {
-            let upper = arrangement.0.borrow().upper;
-            arrangement.0.swap(&Arrangement::default().0);
+            // The saved blobs add up to the same rows, so they stay.
+            let upper = std::mem::take(&mut arrangement.0.borrow_mut().upper);
+            arrangement.0.borrow_mut().spine = super::empty_spine();
             arrangement.insert(upper.saturating_sub(1), snapshot.rows());
+            if arrangement.0.borrow().upper == 0 {
+                arrangement
+                    .0
+                    .borrow_mut()
+                    .cover
+                    .iter_mut()
+                    .for_each(|cover| *cover = Cover::default());
+            }
             self.0 = 0;
         }
     }
@@ -44,7 +53,7 @@ mod tests {
             values.for_each(|value| rows.push_parts(0, &[], &value.to_be_bytes(), diff));
             Arc::new(rows)
         };
-        let (queue, mut sweeper) = (Arrangement::default(), Sweeper::default());
+        let (queue, mut sweeper) = (Arrangement::new(false), Sweeper::default());
         queue.insert(0, batch(0..10_000, 1));
         for front in 0..2000_u16 {
             sweeper.sweep(&queue);

@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use freshet_dataflow::{Abandoned, limit_state_memory};
 use timely::communication::allocator::ProcessBuilder;
 use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
 use timely::communication::{AllocatorBuilder, Config, Hooks};
@@ -16,11 +17,14 @@ use timely::communication::{AllocatorBuilder, Config, Hooks};
 use super::committer::{Committer, Work};
 use super::coordinator::Event;
 use super::process::{Mailbox, Process};
+use super::store::Store;
 use super::{Failure, Result, RuntimeConfig, worker};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
+/// State gets this fraction of the memory limit, and epochs, merges and buffers the rest.
+const STATE_SHARE: usize = 3;
 /// Plans and expressions are walked recursively, to the depth that the parser allows.
 const STACK_BYTES: usize = 64 << 20;
 
@@ -65,6 +69,9 @@ impl Threads {
 }
 
 fn explain(panic: &(dyn Any + Send)) -> Failure {
+    if let Some(Abandoned(reason)) = panic.downcast_ref() {
+        return Failure::of(reason);
+    }
     let text = panic.downcast_ref::<String>().map(String::as_str);
     let text = text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no reason given");
     // This is how timely tells its workers that a connection has broken.
@@ -78,11 +85,15 @@ pub fn start(
     config: RuntimeConfig,
     coordinator: Option<Sender<Event>>,
 ) -> Result<(Arc<Process>, Threads)> {
+    let store = Store::open(&config)?;
+    let spill = store.as_ref().map_or_else(std::env::temp_dir, |store| store.directory.clone());
+    limit_state_memory(config.memory_limit / STATE_SHARE, spill);
     let (allocators, network) = allocators(&config)?;
     let (senders, inboxes): (Vec<_>, Vec<_>) = (0..config.workers).map(|_| mpsc::channel()).unzip();
     let mailboxes = senders.into_iter().map(|sender| Mailbox { sender, thread: OnceLock::new() });
     let (committer, work) = mpsc::channel();
-    let process = Arc::new(Process::new(config, mailboxes.collect(), committer, coordinator));
+    let process =
+        Arc::new(Process::new(config, store, mailboxes.collect(), committer, coordinator));
 
     let mut threads = Threads { network: Some(network), ..Threads::default() };
     let shared = Arc::clone(&process);
@@ -151,7 +162,11 @@ const GREETING_BYTES: usize = 128;
 
 /// What all processes must agree on.
 fn terms(config: &RuntimeConfig) -> String {
-    let log = if config.kafka { "Kafka" } else { "the embedded log" };
+    let log = match (config.kafka, &config.data_dir) {
+        (true, Some(_)) => "Kafka with a data directory",
+        (true, None) => "Kafka",
+        (false, _) => "the embedded log",
+    };
     let (version, processes) = (env!("CARGO_PKG_VERSION"), config.peers.len());
     format!("freshet {version}, {processes} processes of {} workers, on {log}", config.workers)
 }

@@ -14,9 +14,11 @@ mod results;
 mod select;
 mod source_file;
 mod status;
+mod store;
 mod watch;
 mod worker;
 
+use std::path::PathBuf;
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -27,6 +29,7 @@ use freshet_connectors::log::Log;
 use freshet_data::Value;
 use freshet_formats::registry::Registry;
 use freshet_plan::{Query, QueryId, Relation, RelationId};
+use freshet_sql::{Catalog, Change};
 use process::Process;
 pub use results::{Polled, ResultRow, RowBatch, Rows};
 pub use status::{Holder, Progress, QueryState, QueryStatus, SetAside, SetAsideRecord, Status};
@@ -61,6 +64,10 @@ pub struct RuntimeConfig {
     /// The log is Kafka, which every process can reach. Otherwise only process 0 uses it.
     pub kafka: bool,
     pub registry: Option<Arc<dyn Registry>>,
+    /// With it, state is saved with each commit, and taken up again at the next start.
+    pub data_dir: Option<PathBuf>,
+    /// In bytes. State that would exceed its share goes to files.
+    pub memory_limit: usize,
     pub service_id: String,
     pub commit_interval: Duration,
     /// The most input that one epoch reads, if it is not left to the engine.
@@ -97,6 +104,30 @@ impl Runtime {
         process.failure().map_or(Ok(()), Err)
     }
 
+    /// Takes over the service, and goes on from its last commit. Tells that commit's catalog, which
+    /// may be ahead of what runs. It must come first.
+    pub fn recover(&self) -> Result<Option<Catalog>> {
+        self.call(Coordinator::recover)
+    }
+
+    /// Notes changes to the catalog before they are made, so that every commit has them whole.
+    pub fn record(&self, changes: Vec<Change>) -> Result<()> {
+        self.call(|coordinator| coordinator.record(changes))
+    }
+
+    /// Takes back changes that were recorded and could not be made.
+    pub fn set_catalog(&self, catalog: Catalog) -> Result<()> {
+        self.call(|coordinator| coordinator.set_catalog(catalog))
+    }
+
+    /// The declared relations, and the persistent queries with whether each is paused.
+    pub fn inventory(&self) -> Result<(Vec<RelationId>, Vec<(Query, bool)>)> {
+        self.call(|coordinator| {
+            let queries = coordinator.running().map(|(_, query, paused)| (query.clone(), paused));
+            Ok((coordinator.relation_ids(), queries.collect()))
+        })
+    }
+
     /// Makes a relation known, or gives it a new definition for the queries that start from now.
     pub fn declare(&self, relation: Relation) -> Result<()> {
         self.call(|coordinator| coordinator.declare(relation))
@@ -107,13 +138,32 @@ impl Runtime {
         self.call(move |coordinator| coordinator.drop_relation(relation))
     }
 
-    /// Starts a query whose relations have been declared. One with the same id is replaced: a
-    /// stream goes on from where it stood, and a table is built anew.
+    /// Starts a query whose relations have been declared. If it replaces another, that goes on until
+    /// this one is level with it.
     pub fn start_query(&self, query: Query) -> Result<()> {
         if !query.defines_target {
             self.open_to_writers(query.target)?;
         }
-        self.call(|coordinator| coordinator.start_query(query))
+        let shadows = self.call(|coordinator| coordinator.start_query(query))?;
+        let take_over = || {
+            self.wait(Scope::Dataflows(shadows.clone()))?;
+            let shadows = shadows.clone();
+            self.call(move |coordinator| coordinator.try_take_over(&shadows))
+        };
+        while !shadows.is_empty() {
+            match take_over() {
+                Ok(true) => break,
+                Ok(false) => {}
+                Err(failure) => {
+                    self.call(move |coordinator| {
+                        coordinator.abandon(&shadows);
+                        Ok(())
+                    })?;
+                    return Err(failure);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Ends a query. What it has made stays readable until its target is dropped.

@@ -14,6 +14,7 @@ use super::committer::Work;
 use super::coordinator::Event;
 use super::protocol::{Command, Report};
 use super::source_file::OpenFiles;
+use super::store::Store;
 use super::worker::Recent;
 use super::{Failure, RuntimeConfig};
 
@@ -43,6 +44,8 @@ impl Mailbox {
 
 pub struct Process {
     pub config: RuntimeConfig,
+    /// Set if state is saved.
+    pub store: Option<Arc<Store>>,
     pub workers: Vec<Mailbox>,
     pub committer: Sender<Work>,
     pub recent: Mutex<Recent>,
@@ -73,12 +76,14 @@ fn wall_clock() -> i64 {
 impl Process {
     pub fn new(
         config: RuntimeConfig,
+        store: Option<Store>,
         workers: Vec<Mailbox>,
         committer: Sender<Work>,
         coordinator: Option<Sender<Event>>,
     ) -> Self {
         Self {
             config,
+            store: store.map(Arc::new),
             workers,
             committer,
             recent: Mutex::default(),
@@ -103,6 +108,12 @@ impl Process {
     /// The first this many workers can reach the log.
     pub fn log_workers(&self) -> usize {
         if self.config.kafka { self.all_workers() } else { self.config.workers }
+    }
+
+    /// The first this many workers write to it. Saved state is committed by process 0 alone, and
+    /// the output must be in the same transaction.
+    pub fn writing_workers(&self) -> usize {
+        if self.store.is_some() { self.config.workers } else { self.log_workers() }
     }
 
     pub fn now(&self) -> i64 {

@@ -8,11 +8,15 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use freshet_dataflow::{Chunk, DataflowId, Epoch, Fault, Mark, Read, Spec, Standing};
+use freshet_data::Field;
+use freshet_dataflow::{
+    Chunk, DataflowId, Epoch, Fault, Layout, Location, Mark, Read, Saved, Standing,
+};
 use freshet_plan::{Relation, RelationId};
 use serde::{Deserialize, Serialize};
 
 use super::record::Origin;
+use super::store::manifest::{Recipe, Stored};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CursorId(pub u64);
@@ -36,17 +40,44 @@ pub enum Destination {
     Client,
 }
 
+/// The state that a dataflow starts with.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Begin {
+    Fresh,
+    From(DataflowId),
+    Restored(Vec<Saved<Location>>),
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Command {
-    Declare(RelationId, Arc<Relation>),
+    Declare(RelationId, Vec<Field>),
+    /// Goes on after a saved epoch, whose state is in these blobs.
+    Resume {
+        epoch: Epoch,
+        blobs: Vec<Location>,
+    },
     Install {
-        spec: Box<Spec>,
-        destination: Option<Destination>,
+        recipe: Box<Recipe>,
+        begin: Begin,
+        is_shadow: bool,
+    },
+    /// Writes the changes that lead from the first table to the second.
+    WriteDifference {
+        id: DataflowId,
+        tables: [DataflowId; 2],
+        key: Vec<usize>,
+        destination: Destination,
+    },
+    Succeed {
+        old: DataflowId,
+        shadow: DataflowId,
+        keeps_readers: bool,
     },
     Remove(DataflowId),
     Pause(DataflowId, bool),
-    /// Cuts a dataflow off from its inputs for good.
+    /// Ends a dataflow, but keeps its table. Worker 0 answers.
     Freeze(DataflowId),
+    /// One that is open already keeps its readers.
     OpenCursor {
         id: CursorId,
         relation: Arc<Relation>,
@@ -66,9 +97,9 @@ pub enum Command {
     },
     Close {
         marks: Vec<CursorMark>,
+        /// Set if the epoch ends a commit, to the dataflows whose state that saves.
+        commit: Option<Vec<DataflowId>>,
     },
-    /// Commits without waiting for the commit interval.
-    Commit,
     /// Reads a table in the other processes.
     Read {
         read: Read,
@@ -128,6 +159,12 @@ pub enum Report {
     Ready,
     Read(Vec<Consumed>),
     Done(Box<Done>),
+    Frozen(Option<Box<Layout>>),
+    /// Another process has put its state in the state topic.
+    Saved {
+        epoch: u64,
+        stored: Stored,
+    },
     Committed {
         process: usize,
         epoch: u64,

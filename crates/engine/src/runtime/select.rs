@@ -37,7 +37,7 @@ impl Runtime {
         }
         let (dataflow, relation) = self.call(|coordinator| coordinator.start_table(owned))?;
         subscription.dataflow = Some(dataflow);
-        self.wait(Scope::Dataflow(dataflow))?;
+        self.wait(Scope::Dataflows(vec![dataflow]))?;
         let columns = (0..select.plan.fields.len()).map(Column::Field).collect();
         let rows = self.read(select, &Read { relation, columns, steps: Vec::new() })?;
         Ok(Rows::ready(select, rows.unwrap_or_default()))
@@ -58,7 +58,7 @@ impl Runtime {
         let select = Select { push: false, ..select.clone() };
         let (dataflow, _) = self.call(|coordinator| coordinator.start_table(select))?;
         subscription.dataflow = Some(dataflow);
-        self.wait(Scope::Dataflow(dataflow))?;
+        self.wait(Scope::Dataflows(vec![dataflow]))?;
         self.call(move |coordinator| Ok(coordinator.stages(dataflow)))
     }
 

@@ -55,7 +55,7 @@ impl Runtime {
         // A table that is being kept is shown as it stands, however far behind its inputs.
         if !lock(&self.process.views).contains_key(&read.relation) {
             for dataflow in tables.into_iter().chain(subscription.dataflow) {
-                self.wait(Scope::Dataflow(dataflow))?;
+                self.wait(Scope::Dataflows(vec![dataflow]))?;
             }
         }
         let mut steps = read.steps.clone();

@@ -112,6 +112,11 @@ pub(crate) struct Resolved {
 }
 
 impl AggregateCall {
+    /// Equal for calls that keep their state in the same way.
+    pub fn without_arguments(&self) -> Self {
+        Self { args: Vec::new(), filter: None, ..self.clone() }
+    }
+
     /// `name([DISTINCT] args) [FILTER (WHERE filter)]`. `COUNT(*)` has no arguments.
     pub fn new(
         name: &str,

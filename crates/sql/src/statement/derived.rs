@@ -105,7 +105,7 @@ impl<'a> Planner<'a> {
         name: &Ident,
     ) -> Result<()> {
         let Some(running) = self.catalog.defining_query(old.relation.id) else { return Ok(()) };
-        if running.query.plan != new.query.plan {
+        if self.settings.ksqldb_semantics() && running.query.plan != new.query.plan {
             replace::check_plans(&running.query.plan, &new.query.plan, name)?;
         }
         new.query.id = running.query.id.clone();

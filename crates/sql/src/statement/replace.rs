@@ -1,5 +1,5 @@
-//! What `CREATE OR REPLACE` and `ALTER` may change: whatever leaves the records that exist, the
-//! state of a query and the plans of its readers valid.
+//! What `CREATE OR REPLACE` and `ALTER` may change: whatever leaves the records that exist and
+//! the plans of its readers valid.
 
 use freshet_plan::{Aggregate, Kind, Node, Plan, Relation, Role, Storage};
 
@@ -67,7 +67,7 @@ fn same_formats(old: Option<&Storage>, new: Option<&Storage>) -> bool {
     still_bare && formats(old) == formats(new)
 }
 
-/// A running query keeps its offsets and its state, so only its row-by-row steps may change.
+/// ksqlDB lets only the row-by-row steps of a running query change.
 pub(super) fn check_plans(old: &Plan, new: &Plan, name: &Ident) -> Result<()> {
     if old.relations() != new.relations() {
         return Err(cannot_replace(name, "its query must read the same sources"));

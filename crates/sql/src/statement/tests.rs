@@ -239,7 +239,9 @@ fn a_replacement_keeps_its_query_and_may_only_append_columns() {
 
     bench.run("CREATE TABLE t AS SELECT id, MAX(kg) m FROM pets GROUP BY id").unwrap();
     let other = "CREATE OR REPLACE TABLE t AS SELECT id, MIN(kg) m FROM pets GROUP BY id";
-    bench.refuses(other, "aggregates cannot change");
+    bench.run(other).unwrap();
+    bench.settings.set("freshet.semantics", "ksqldb").unwrap();
+    bench.refuses(&other.replace("MIN", "SUM"), "aggregates cannot change");
 }
 
 #[test]

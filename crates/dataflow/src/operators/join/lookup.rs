@@ -185,7 +185,7 @@ impl<'s> Lowering<'s, '_> {
             self.route_stream(input, keyed_row(join, side), join.on.len(), side == RIGHT)
         };
         let edges = inputs.into_iter().enumerate().map(route).collect();
-        let (clock, output) = Clock::settable();
+        let (clock, output) = self.site.clock();
         let operator = LookupJoin {
             version: node.version,
             table: join.right.kind(),
@@ -197,7 +197,7 @@ impl<'s> Lowering<'s, '_> {
             output,
             is_loaded: false,
             versions: self.arrangement(),
-            timers: Timers::default(),
+            timers: self.site.timers(),
             site: Rc::clone(&self.site),
         };
         self.plain(self.stage("LookupJoin", edges, Box::new(operator)), fields, clock)

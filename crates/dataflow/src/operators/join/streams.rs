@@ -71,6 +71,13 @@ struct Member<'a> {
     to_come: Option<usize>,
 }
 
+fn count_waiting(rows: &Packed) -> i64 {
+    let rows = (0..rows.len()).map(|index| rows.get(index));
+    rows.filter(|row| next_ints::<2>(&mut unpack(row.value()))[1] == WAITING)
+        .map(|row| row.diff)
+        .sum()
+}
+
 fn held_back(watermark: i64, hold: i64) -> i64 {
     if watermark == i64::MAX { watermark } else { watermark.saturating_sub(hold) }
 }
@@ -363,11 +370,11 @@ impl<'s> Lowering<'s, '_> {
                 fields: plans[side].fields[..].into(),
                 gate: self.gate(),
                 rows: self.arrangement(),
-                timers: Timers::default(),
+                timers: self.site.timers(),
                 changes: Rows::default(),
             }
         });
-        let (clock, announced) = Clock::settable();
+        let (clock, announced) = self.site.clock();
         let watermarks = agree(self, &[&edges[LEFT], &edges[RIGHT]], Clock::all(clocks), announced);
         edges.push(watermarks);
         let waits = |side: &&Side| side.is_outer && node.unmatched == Unmatched::WhenClosed;
@@ -377,15 +384,20 @@ impl<'s> Lowering<'s, '_> {
             .map(|side| side.reach.saturating_add(node.grace))
             .max()
             .unwrap_or(0);
+        let waiting = sides
+            .iter()
+            .filter(waits)
+            .map(|side| count_waiting(&side.rows.snapshot().rows()))
+            .sum();
         let operator = StreamJoin {
             sides,
             grace: node.grace,
             unmatched: node.unmatched,
             condition: Condition::new(join, &self.site),
             clock: clock.clone(),
-            announced: i64::MIN,
+            announced: clock.mark().watermark,
             hold,
-            waiting: 0,
+            waiting,
             buffer: Vec::new(),
             site: Rc::clone(&self.site),
         };

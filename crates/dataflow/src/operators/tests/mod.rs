@@ -148,8 +148,8 @@ fn run(plan: &Plan, batches: &[Batch], workers: usize) -> Vec<Outcome> {
     let guards = timely::execute(timely::Config::process(workers), move |worker| {
         let mut dataflows = Dataflows::default();
         dataflows.declare(SOURCE, fields(4));
-        let inlets = dataflows.install(worker, &spec, None);
-        let (mut offsets, mut parts) = (0.., Vec::new());
+        let inlets = dataflows.install(worker, &spec, crate::Setup::default());
+        let (mut offsets, mut parts, mut view) = (0.., Vec::new(), None);
         for (batch, number) in batches.iter().zip(1..) {
             dataflows.begin(Epoch { number, now: batch.now });
             let mut rows = Rows::default();
@@ -177,7 +177,8 @@ fn run(plan: &Plan, batches: &[Batch], workers: usize) -> Vec<Outcome> {
             while !dataflows.has_ended() {
                 worker.step_or_park(None);
             }
-            let view = dataflows.view(RESULT).expect("the result is a table");
+            view = dataflows.changed_views().pop().map(|(_, view)| view).or(view);
+            let view = view.clone().expect("the result is a table");
             parts.push((read(view, spec.plan.fields.len()), dataflows.standings()));
         }
         // A worker's last progress messages must go out before it drops the dataflow.

@@ -82,6 +82,14 @@ impl Schedule {
         self.on_time(end).saturating_add(self.grace)
     }
 
+    /// The first window of a grid that the watermark has not closed.
+    fn first_open(&self, grid: &mut Grid, watermark: i64) -> i64 {
+        match watermark {
+            i64::MIN | i64::MAX => watermark,
+            _ => grid.first_after(watermark.saturating_sub(self.grace)),
+        }
+    }
+
     /// The watermark of the results: none that is still to come has an earlier time.
     fn held_back(&mut self, watermark: i64) -> i64 {
         if !self.is_timed || !TIMES.contains(&watermark) {

@@ -250,8 +250,16 @@ impl<'s> Lowering<'s, '_> {
         let fields = crate::operators::arrange::fields_of(&projection, &aggregate.input.fields);
         let local = input.clock.clone();
         let rows = self.route_stream(input, projection, aggregate.keys.len(), false);
-        let (clock, announced) = Clock::settable();
+        let (clock, announced) = self.site.clock();
         let watermarks = agree(self, &[&rows], local, announced);
+        let windows =
+            if aggregate.emit == Emit::Changes { results.clone() } else { self.arrangement() };
+        let open = windows
+            .snapshot()
+            .batches
+            .iter()
+            .flat_map(|batch| (0..batch.len()).map(|row| batch.get(row).diff))
+            .sum();
         let sequence = Sequence {
             shape: aggregate.window.as_ref().map(|window| window.shape.clone()),
             schedule,
@@ -260,20 +268,16 @@ impl<'s> Lowering<'s, '_> {
             input: aggregate.input.kind(),
             gate: self.gate(),
             clock: clock.clone(),
-            announced: i64::MIN,
-            windows: if aggregate.emit == Emit::Changes {
-                results.clone()
-            } else {
-                self.arrangement()
-            },
+            announced: clock.mark().watermark,
+            windows,
             notes: self.arrangement(),
             book: Book {
                 emit: aggregate.emit,
                 results,
-                by_watermark: Timers::default(),
-                by_clock: Timers::default(),
-                expiry: Timers::default(),
-                open: 0,
+                by_watermark: self.site.timers(),
+                by_clock: self.site.timers(),
+                expiry: self.site.timers(),
+                open,
                 window_changes: Rows::default(),
                 final_results: Rows::default(),
             },

@@ -143,10 +143,7 @@ impl Windows {
         epoch: Epoch,
         mark: &Mark,
     ) -> Rows {
-        let first_open = match mark.watermark {
-            i64::MAX => i64::MAX,
-            watermark => self.grid.first_after(watermark.saturating_sub(self.schedule.grace)),
-        };
+        let first_open = self.schedule.first_open(&mut self.grid, mark.watermark);
         let closing = std::mem::replace(&mut pending.first_open, first_open)..first_open;
         let due = pending.timers.take_due(mark.watermark);
         let snapshot = pending.nodes.snapshot();
@@ -281,7 +278,7 @@ impl<'s> Lowering<'s, '_> {
         let super::Parts { aggregate, projection, schedule, tallies: [partial, tally], results } =
             parts;
         input.program.project(projection);
-        let (clock, announced) = Clock::settable();
+        let (clock, announced) = self.site.clock();
         let slice = Slice {
             scan: self.scan(input.program),
             grid: grid.clone(),
@@ -293,8 +290,8 @@ impl<'s> Lowering<'s, '_> {
         let watermarks = agree(self, &[&slices], input.clock, announced);
         let pending = (aggregate.emit == Emit::Final).then(|| Pending {
             nodes: self.arrangement(),
-            timers: Timers::default(),
-            first_open: i64::MIN,
+            timers: self.site.timers(),
+            first_open: schedule.first_open(&mut grid.clone(), clock.mark().watermark),
             open: None,
         });
         let windows = Windows {

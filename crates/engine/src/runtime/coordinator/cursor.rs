@@ -1,15 +1,18 @@
 //! A place in a topic or in some files, shared by all queries that stand there.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use freshet_data::Position;
 use freshet_dataflow::Mark;
 use freshet_plan::{EventTime, Kind, Location, Millis, Relation};
+use serde::{Deserialize, Serialize};
 
 use super::files::{Files, Split};
 use crate::runtime::Result;
-use crate::runtime::protocol::{Consumed, InletId, PartitionShare, Piece, Shares};
+use crate::runtime::protocol::{Consumed, CursorId, InletId, PartitionShare, Piece, Shares};
+use crate::runtime::store::manifest::{Provenance, SavedCursor};
 
 /// A partition that has been caught up for this long is quiet.
 const QUIET_AFTER: Millis = 5_000;
@@ -64,7 +67,7 @@ impl Partition {
 }
 
 /// For how long a cursor reads.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Life {
     /// For as long as it has readers.
     Open,
@@ -82,6 +85,8 @@ pub struct Cursor {
     pub decoded: Option<Vec<usize>>,
     pub partitions: Vec<Partition>,
     pub files: Option<Files>,
+    /// Known only if state is saved.
+    pub topic_id: u128,
     pub life: Life,
     pub paused: bool,
     pub failure: Option<String>,
@@ -94,7 +99,7 @@ pub struct Cursor {
     /// The event time of all rows, in a complete file that states none.
     fixed_time: Option<i64>,
     /// The last mark; its watermark never goes back.
-    mark: Mark,
+    pub mark: Mark,
 }
 
 fn is_complete_file(relation: &Relation) -> bool {
@@ -124,8 +129,9 @@ impl Cursor {
         // A table's rows then come before any stream's.
         let fixed_time = is_timeless.then_some(if relation.kind == Kind::Table { 0 } else { now });
         partitions.iter_mut().for_each(|partition| partition.high = fixed_time.unwrap_or(i64::MIN));
-        Self {
+        let mut cursor = Self {
             relation,
+            topic_id: 0,
             readers: BTreeMap::new(),
             decoded: None,
             partitions,
@@ -138,7 +144,68 @@ impl Cursor {
             close_behind: false,
             fixed_time,
             mark: Mark::START,
+        };
+        cursor.mark = cursor.blank_mark();
+        cursor
+    }
+
+    /// One without readers that stands where this one does.
+    pub fn fork(&self, relation: Arc<Relation>) -> Self {
+        let files = self.files.as_ref().map(|files| files.fork(&relation));
+        let (partitions, readers, failure) =
+            (self.partitions.clone(), BTreeMap::new(), self.failure.clone());
+        Self {
+            relation,
+            files,
+            partitions,
+            readers,
+            failure,
+            decoded: None,
+            paused: false,
+            is_at_beginning: false,
+            ..*self
         }
+    }
+
+    /// `present` is its relation as it is now declared.
+    pub fn save(&self, id: CursorId, present: &Arc<Relation>) -> SavedCursor {
+        SavedCursor {
+            id,
+            relation: self.relation.id,
+            definition: (!Arc::ptr_eq(present, &self.relation)).then(|| Arc::clone(&self.relation)),
+            partitions: self
+                .partitions
+                .iter()
+                .map(|partition| (partition.next, partition.high))
+                .collect(),
+            provenance: self
+                .files
+                .as_ref()
+                .map_or(Provenance::Topic(self.topic_id), Files::provenance),
+            life: self.life,
+            paused: self.paused,
+            is_at_beginning: self.is_at_beginning,
+            fixed_time: self.fixed_time,
+            mark: self.mark,
+        }
+    }
+
+    pub fn restore(&mut self, saved: &SavedCursor) {
+        self.partitions
+            .iter_mut()
+            .zip(&saved.partitions)
+            .for_each(|(partition, &(_, high))| partition.high = high);
+        (self.paused, self.is_at_beginning) = (saved.paused, saved.is_at_beginning);
+        (self.fixed_time, self.mark) = (saved.fixed_time, saved.mark);
+    }
+
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.files.as_ref().map(|files| files.paths.clone()).unwrap_or_default()
+    }
+
+    /// Says only what kind of input this is.
+    pub fn blank_mark(&self) -> Mark {
+        Mark { delay: watermark_delay(&self.relation), bounded: self.is_bounded(), ..Mark::START }
     }
 
     pub fn is_active(&self) -> bool {

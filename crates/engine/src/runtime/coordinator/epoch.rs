@@ -3,9 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use freshet_dataflow::{Chunk, DataflowId, Epoch, Standing};
+use freshet_dataflow::{Epoch, Standing};
 
 use super::Coordinator;
+use super::commits::Uncommitted;
 use crate::runtime::Result;
 use crate::runtime::committer::{Part, Work};
 use crate::runtime::protocol::{Command, Consumed, CursorId, CursorMark, CursorRead, Done, Report};
@@ -23,14 +24,17 @@ const OUTPUT_TARGET: u64 = 24 << 20;
 const MOST_UNCOMMITTED: u64 = 48 << 20;
 /// Once a dataflow holds this much on a worker, only the partitions that it waits for are read.
 const MOST_HELD: usize = 16 << 20;
-/// A push query whose client is this far behind is ended, since it would hold up other queries.
-const MOST_BACKLOG: usize = 256 << 20;
+/// An epoch's input takes at most this fraction of the memory limit.
+const MEMORY_SHARE: usize = 16;
 
-pub struct Uncommitted {
-    pub epoch: u64,
-    pub at: i64,
-    bytes: u64,
-    results: Vec<(DataflowId, Chunk)>,
+/// What an epoch tells the dataflows of their inputs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Marks {
+    Present,
+    /// No more than the last epoch did.
+    Last,
+    /// Nothing, so that no row which is held back moves.
+    Blank,
 }
 
 /// Partitions that must not run further ahead.
@@ -46,9 +50,15 @@ struct Restraints {
 impl Coordinator {
     /// Runs an epoch if one is due. Tells how long to wait for an event before asking again.
     pub(super) fn advance(&mut self) -> Result<Option<Duration>> {
+        let before = self.epoch;
+        let reading = self.read()?;
+        let committing = if self.epoch == before { self.commit_tail()? } else { None };
+        Ok([reading, committing, self.keep_up()].into_iter().flatten().min())
+    }
+
+    fn read(&mut self) -> Result<Option<Duration>> {
         let reads = self.process.is_following() || self.waiters.iter().any(|waiter| waiter.reads());
-        let uncommitted: u64 = self.uncommitted.iter().map(|epoch| epoch.bytes).sum();
-        if uncommitted >= MOST_UNCOMMITTED
+        if self.commits.uncommitted_bytes() >= MOST_UNCOMMITTED
             || !reads && (self.waiters.is_empty() || self.own_output.is_empty())
         {
             return Ok(None);
@@ -79,9 +89,10 @@ impl Coordinator {
             return Ok(timer.map(|time| Duration::from_millis(time.abs_diff(now))));
         }
         self.stirred &= !restraints.stopped.is_empty() && !reads;
-        let budget = self.budget.min(self.process.config.epoch_bytes.unwrap_or(usize::MAX));
+        let budget = self.budget.min(self.process.config.memory_limit / MEMORY_SHARE);
+        let budget = budget.min(self.process.config.epoch_bytes.unwrap_or(usize::MAX));
         let reads = self.plan_reads(&restraints, budget.div_ceil(backlog.max(1)).max(1), now);
-        self.run_epoch(reads, now)?;
+        self.run_epoch(reads, now, Marks::Present)?;
         Ok(Some(Duration::ZERO))
     }
 
@@ -91,16 +102,17 @@ impl Coordinator {
             .chain(
                 self.dataflows
                     .values()
-                    .filter(|dataflow| !dataflow.paused)
-                    .filter_map(|dataflow| dataflow.timer),
+                    .filter(|dataflow| !dataflow.recipe.paused)
+                    .filter_map(|dataflow| dataflow.standing.timer),
             )
             .min()
     }
 
     fn restraints(&self) -> Restraints {
         let mut restraints = Restraints::default();
-        for (&id, dataflow) in self.dataflows.iter().filter(|(_, dataflow)| !dataflow.paused) {
-            for wait in dataflow.waits.iter().filter(|wait| wait.bytes >= MOST_HELD) {
+        for (&id, dataflow) in self.dataflows.iter().filter(|(_, dataflow)| !dataflow.recipe.paused)
+        {
+            for wait in dataflow.standing.waits.iter().filter(|wait| wait.bytes >= MOST_HELD) {
                 let upstream = self.upstream(&[id], false).cursors;
                 // Waiting for a cursor that stands still must not stop those that others share.
                 let is_awaited = |id: &CursorId| self.cursors[id].relation.id.0 == wait.source;
@@ -148,7 +160,12 @@ impl Coordinator {
         reads
     }
 
-    fn run_epoch(&mut self, reads: Vec<CursorRead>, now: i64) -> Result<()> {
+    /// Runs an epoch that reads nothing and moves no clock, and ends a commit.
+    pub(super) fn run_inert_epoch(&mut self, marks: Marks) -> Result<()> {
+        self.run_epoch(Vec::new(), self.last_cut, marks)
+    }
+
+    fn run_epoch(&mut self, reads: Vec<CursorRead>, now: i64, told: Marks) -> Result<()> {
         self.epoch += 1;
         self.last_cut = now;
         self.progress.epochs += 1;
@@ -169,15 +186,30 @@ impl Coordinator {
         }
         let marks = self.cursors.iter_mut().map(|(&id, cursor)| CursorMark {
             cursor: id,
-            mark: cursor.mark(now, self.input_has_ended),
+            mark: match told {
+                Marks::Present => cursor.mark(now, self.input_has_ended),
+                Marks::Last => cursor.mark,
+                Marks::Blank => cursor.blank_mark(),
+            },
             highs: highs.remove(&id).unwrap_or_default(),
         });
         let mut marks: Vec<_> = marks.collect();
         for CursorMark { cursor, mark, .. } in &mut marks {
             mark.watermark = mark.watermark.min(self.watermark_limit(*cursor).unwrap_or(i64::MAX));
         }
-        let close = Command::Close { marks };
-        let reports = self.ask(close, workers)?;
+        if !self.waiters.is_empty() && self.cursors.values().all(|cursor| cursor.is_caught_up()) {
+            self.commits.want(self.epoch);
+        }
+        let commits = told != Marks::Present || self.commits.wait() == Some(Duration::ZERO);
+        let saved = (commits && self.process.store.is_some()).then(|| self.lasting());
+        let saving = saved.as_ref().map(|saved| self.saving(saved)).transpose()?;
+        if commits {
+            self.begin_commit();
+        }
+        let reports = self.ask(
+            Command::Close { marks, commit: commits.then(|| saved.unwrap_or_default()) },
+            workers,
+        )?;
 
         self.dataflows.values_mut().for_each(|dataflow| dataflow.begin_standing());
         let mut uncommitted =
@@ -188,7 +220,7 @@ impl Coordinator {
             let Done { standings, faults, written, results } = *done;
             for standing in standings {
                 let Standing { id, .. } = standing;
-                self.dataflows.entry(id).and_modify(|dataflow| dataflow.add_standing(standing));
+                self.dataflows.entry(id).and_modify(|dataflow| dataflow.standing.add(standing));
             }
             for written in written {
                 uncommitted.bytes += written.bytes;
@@ -198,15 +230,18 @@ impl Coordinator {
             uncommitted.results.extend(results);
         }
         self.log_flaws(flaws)?;
-        self.adapt_budget(self.progress.bytes_read - bytes_before, uncommitted.bytes);
+        if told == Marks::Present {
+            self.adapt_budget(self.progress.bytes_read - bytes_before, uncommitted.bytes);
+        }
 
         let output = std::mem::take(&mut self.own_output);
         uncommitted.bytes += output.iter().map(|(_, chunk)| chunk.size() as u64).sum::<u64>();
-        self.uncommitted.push_back(uncommitted);
+        self.commits.uncommitted.push_back(uncommitted);
         drop(
-            self.process
-                .committer
-                .send(Work::Part(epoch.number, Part { output, views: Vec::new() })),
+            self.process.committer.send(Work::Part(
+                epoch.number,
+                Part { commits, output, views: Vec::new(), saving },
+            )),
         );
         Ok(())
     }
@@ -214,41 +249,14 @@ impl Coordinator {
     /// An epoch reads about as much as the state holds, so that merging each epoch's changes into
     /// it costs a constant for each row.
     fn adapt_budget(&mut self, read: u64, written: u64) {
-        let state: u64 = self.dataflows.values().map(|dataflow| dataflow.state_bytes).sum();
+        let state: u64 =
+            self.dataflows.values().map(|dataflow| dataflow.standing.state_bytes).sum();
         let for_output =
             read.saturating_mul(OUTPUT_TARGET).checked_div(written).unwrap_or(u64::MAX);
         let for_state = state.clamp(LEAST_BUDGET as u64, MOST_BUDGET as u64);
         self.budget = for_state
             .min(for_output.max(LEAST_BUDGET as u64 / 64))
             .min(4 * self.budget as u64) as usize;
-    }
-
-    /// Shows clients the rows of the epochs that every process has committed.
-    pub(super) fn note_commit(&mut self, process: usize, epoch: u64) {
-        self.committed[process] = epoch;
-        let committed = self.committed();
-        while let Some(Uncommitted { results, .. }) =
-            self.uncommitted.pop_front_if(|first| first.epoch <= committed)
-        {
-            for (id, chunk) in results {
-                self.dataflows
-                    .get(&id)
-                    .and_then(|dataflow| dataflow.client.as_ref())
-                    .inspect(|client| client.send(chunk));
-            }
-        }
-        for dataflow in self.dataflows.values_mut().filter(|_| self.process.is_following()) {
-            if let Some(client) = dataflow.client.take_if(|client| client.backlog() >= MOST_BACKLOG)
-            {
-                client.end(Err(crate::runtime::Failure::of(
-                    "the query was ended because its client stopped reading",
-                )));
-            }
-        }
-    }
-
-    pub(super) fn committed(&self) -> u64 {
-        self.committed.iter().copied().min().unwrap_or(0)
     }
 }
 

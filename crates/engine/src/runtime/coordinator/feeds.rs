@@ -8,15 +8,15 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use freshet_dataflow::{DataflowId, Export, Spec};
-use freshet_plan::{Column, Kind, Node, Plan, Relation, RelationId, Start, Writer};
+use freshet_dataflow::{DataflowId, Export};
+use freshet_plan::{Column, Kind, Node, Plan, RelationId, Start, Writer};
 
 use super::Coordinator;
-use super::cursor::{Cursor, Life, Partition};
-use super::files::Files;
-use super::queries::Dataflow;
-use crate::runtime::process::random;
-use crate::runtime::protocol::{Command, CursorId, Feed, InletId};
+use super::cursor::{Cursor, Life};
+use super::dataflow::Dataflow;
+use super::opening::Opening;
+use crate::runtime::protocol::{Begin, Command, CursorId, Feed, InletId};
+use crate::runtime::store::manifest::Recipe;
 use crate::runtime::{Failure, Result};
 
 /// How much of its streams a dataflow wants.
@@ -27,11 +27,13 @@ pub struct Appetite {
     pub bounded: bool,
     /// It goes on where this dataflow stands.
     pub successor_of: Option<DataflowId>,
+    /// It reads a table that is being replaced as it will be.
+    pub reads_shadows: bool,
 }
 
-impl Appetite {
-    pub fn all() -> Self {
-        Self { start: Start::Earliest, bounded: false, successor_of: None }
+impl From<Start> for Appetite {
+    fn from(start: Start) -> Self {
+        Self { start, bounded: false, successor_of: None, reads_shadows: false }
     }
 }
 
@@ -42,12 +44,33 @@ fn fields_of(columns: &[Column]) -> Vec<usize> {
         .collect()
 }
 
+/// One of a plan's `Records`.
+pub struct Input {
+    relation: RelationId,
+    pub fields: Vec<usize>,
+    from_topic: bool,
+}
+
+pub fn inputs_of(plan: &Plan) -> Vec<Input> {
+    let mut inputs = Vec::new();
+    plan.visit(&mut |plan| {
+        if let Node::Records { relation, columns, from_topic } = &plan.node {
+            inputs.push(Input {
+                relation: *relation,
+                fields: fields_of(columns),
+                from_topic: *from_topic,
+            });
+        }
+    });
+    inputs
+}
+
 impl Coordinator {
     /// The dataflow that exports a stream.
     pub(super) fn producer(&self, stream: RelationId) -> Option<DataflowId> {
         let private =
             || self.dataflows.keys().copied().find(|&id| Self::private_relation(id) == stream);
-        self.relations.get(&stream).map_or_else(private, |known| known.dataflow)
+        self.relations.get(&stream).map_or_else(private, |known| known.saved.dataflow)
     }
 
     pub(super) fn writers<'a>(
@@ -57,7 +80,7 @@ impl Coordinator {
         let writers = self
             .dataflows
             .iter()
-            .filter(move |(_, dataflow)| topic.is_some() && dataflow.topic.as_deref() == topic);
+            .filter(move |(_, dataflow)| topic.is_some() && dataflow.topic() == topic);
         writers.map(|(&id, _)| id)
     }
 
@@ -75,14 +98,8 @@ impl Coordinator {
         dataflow: &mut Dataflow,
         appetite: Appetite,
     ) -> Result<Vec<(Feed, Vec<usize>)>> {
-        let mut inputs = Vec::new();
-        plan.visit(&mut |plan| {
-            if let Node::Records { relation, columns, from_topic } = &plan.node {
-                inputs.push((*relation, fields_of(columns), *from_topic));
-            }
-        });
         let mut chosen: Vec<(Feed, Vec<usize>)> = Vec::new();
-        for (relation, fields, from_topic) in inputs {
+        for Input { relation, fields, from_topic } in inputs_of(plan) {
             let earlier = chosen.iter().map(|(feed, _)| *feed).filter(|_| appetite.bounded);
             let inherited = appetite
                 .successor_of
@@ -102,7 +119,7 @@ impl Coordinator {
     fn renewed(&mut self, feed: Feed) -> Result<Feed> {
         let Feed::Cursor(id) = feed else { return Ok(feed) };
         let cursor = &self.cursors[&id];
-        let relation = Arc::clone(&self.relations[&cursor.relation.id].relation);
+        let relation = Arc::clone(&self.relations[&cursor.relation.id].saved.relation);
         if Arc::ptr_eq(&relation, &cursor.relation) && !cursor.paused {
             return Ok(feed);
         }
@@ -117,18 +134,18 @@ impl Coordinator {
         appetite: Appetite,
     ) -> Result<Feed> {
         let known = self.known(id)?;
-        let relation = Arc::clone(&known.relation);
+        let relation = Arc::clone(&known.saved.relation);
         let is_stream = relation.kind == Kind::Stream;
         let latest = appetite.start == Start::Latest && is_stream;
-        let base = known.base.clone();
-        let producer = known.dataflow.filter(|_| is_stream && !known.has_other_writers);
+        let base = known.saved.base.clone();
+        let producer = known.saved.dataflow.filter(|_| is_stream && !known.saved.has_other_writers);
         let mut life = if appetite.bounded { Life::Bounded } else { Life::Open };
         if let Some(producer) = producer.filter(|_| !from_topic || relation.topic().is_none()) {
-            if !appetite.bounded && (latest || !self.dataflows[&producer].has_run) {
+            if !appetite.bounded && (latest || !self.dataflows[&producer].counts.has_run) {
                 return Ok(Feed::Stream(id));
             }
             if relation.topic().is_none() {
-                return self.replicate(producer, &relation, reader, appetite);
+                return self.replicate(producer, reader, appetite);
             }
             life = if appetite.bounded { life } else { Life::CatchingUp };
         }
@@ -144,9 +161,9 @@ impl Coordinator {
             return Ok(Feed::Cursor(shared));
         }
         let starts = match (latest && relation.topic().is_some(), relation.writer) {
-            (true, _) => Some(vec![u64::MAX]),
-            (false, Writer::Query) => base,
-            (false, Writer::External) => None,
+            (true, _) => Opening::End,
+            (false, Writer::Query) => Opening::At(base.unwrap_or_default()),
+            (false, Writer::External) => Opening::At(Vec::new()),
         };
         let cursor = self.open_cursor(relation, starts, life)?;
         self.cursors.entry(cursor).and_modify(|cursor| cursor.is_at_beginning = !latest);
@@ -157,122 +174,17 @@ impl Coordinator {
     fn replicate(
         &mut self,
         producer: DataflowId,
-        relation: &Arc<Relation>,
         reader: &mut Dataflow,
         appetite: Appetite,
     ) -> Result<Feed> {
-        let plan = self.dataflows[&producer]
-            .query
-            .as_ref()
-            .expect("a derived stream has a query")
-            .plan
-            .clone();
+        let plan = self.dataflows[&producer].recipe.spec.plan.clone();
         let id = DataflowId(self.new_id());
         let copy = Self::private_relation(id);
-        let spec = Spec {
-            id,
-            plan,
-            key: None,
-            export: Export::Stream(copy),
-            persistent: false,
-            seed: random(),
-        };
-        self.broadcast(Command::Declare(copy, Arc::clone(relation)));
-        reader.helpers.push(self.install(
-            spec,
-            None,
-            Dataflow::default(),
-            Appetite { successor_of: None, ..appetite },
-        )?);
+        let recipe =
+            Recipe::new(id, plan, None, Export::Stream(copy), reader.recipe.spec.persistent);
+        let appetite = Appetite { successor_of: None, ..appetite };
+        reader.recipe.helpers.push(self.install(Dataflow::new(recipe), Begin::Fresh, appetite)?);
         Ok(Feed::Stream(copy))
-    }
-
-    /// With no `starts`, from the beginning. A start beyond the end means the end, and the last one
-    /// stands for any partitions after it.
-    fn open_cursor(
-        &mut self,
-        relation: Arc<Relation>,
-        starts: Option<Vec<u64>>,
-        life: Life,
-    ) -> Result<CursorId> {
-        let now = self.process.now();
-        let (partitions, files) = if let Some(topic) = relation.topic() {
-            if relation.id == super::processing_log::RELATION {
-                self.log.create_topic(&*self.process.config.log)?;
-            }
-            let offsets = self.process.config.log.offsets(topic).map_err(Failure::of)?;
-            let partition = |(index, offsets): (usize, &freshet_connectors::log::Offsets)| {
-                let start = starts.as_ref().and_then(|starts| starts.get(index).or(starts.last()));
-                let next = start.map_or(offsets.first, |&start| {
-                    if start == u64::MAX { offsets.stable } else { start }
-                });
-                Partition::new(next, offsets.stable.max(next), now)
-            };
-            (offsets.iter().enumerate().map(partition).collect(), None)
-        } else {
-            let files = Files::new(&relation, &self.process)?;
-            // Only reading a file tells that it is at its end.
-            let partition = |(index, size): (usize, u64)| {
-                let next =
-                    starts.as_ref().and_then(|starts| starts.get(index).copied()).unwrap_or(0);
-                Partition::new(next, size.max(next + 1), now)
-            };
-            (files.sizes().into_iter().enumerate().map(partition).collect(), Some(files))
-        };
-        let paths = files.as_ref().map(|files| files.paths.clone()).unwrap_or_default();
-        self.known(relation.id)?.notes.files.clone_from(&paths);
-        let (id, cursor) = (
-            CursorId(self.new_id()),
-            Cursor::new(Arc::clone(&relation), partitions, files, life, now),
-        );
-        self.broadcast(Command::OpenCursor {
-            id,
-            relation,
-            files: paths,
-            starts: cursor.offsets(),
-        });
-        self.cursors.insert(id, cursor);
-        Ok(id)
-    }
-
-    /// A new cursor where this one stands.
-    fn fork(&mut self, id: CursorId, relation: Arc<Relation>) -> Result<CursorId> {
-        let cursor = &self.cursors[&id];
-        let (starts, life, partitions) = (cursor.offsets(), cursor.life, cursor.partitions.clone());
-        let fork = self.open_cursor(relation, Some(starts), life)?;
-        self.cursors.entry(fork).and_modify(|cursor| cursor.partitions = partitions);
-        Ok(fork)
-    }
-
-    /// Learns where the partitions end now. A file's end is not known before it is reached.
-    pub(super) fn refresh_ends(&mut self, id: CursorId) -> Result<Vec<u64>> {
-        let now = self.process.now();
-        let cursor = self.cursors.get_mut(&id).expect("the cursor is open");
-        let ends = match (&cursor.files, cursor.relation.topic()) {
-            _ if cursor.is_bounded() => Vec::new(),
-            (Some(files), _) => files.sizes(),
-            (None, topic) => {
-                let offsets = self
-                    .process
-                    .config
-                    .log
-                    .offsets(topic.expect("a cursor reads a topic or files"));
-                let offsets = offsets.map_err(|error| {
-                    Failure(format!("cannot read {}: {error}", cursor.relation.name))
-                })?;
-                offsets.iter().map(|offsets| offsets.stable).collect()
-            }
-        };
-        cursor
-            .partitions
-            .iter_mut()
-            .zip(ends)
-            .for_each(|(partition, end)| partition.extend_to(end, now));
-        Ok(cursor
-            .partitions
-            .iter()
-            .map(|partition| if cursor.files.is_some() { u64::MAX } else { partition.end })
-            .collect())
     }
 
     pub(super) fn connect(&mut self, inlet: InletId, to: Feed, fields: Vec<usize>) {
@@ -366,14 +278,14 @@ impl Coordinator {
     /// Whether all that a stream's query has passed to its readers is in its topic, committed.
     fn is_settled(&self, producer: DataflowId) -> bool {
         let producer = &self.dataflows[&producer];
-        producer.waits.is_empty() && producer.last_written <= self.committed()
+        producer.standing.waits.is_empty() && producer.counts.last_written <= self.commits.last()
     }
 
     /// A cursor that catches up with a stream must not get ahead of the stream's query, whose
     /// results are still to come.
     pub(super) fn watermark_limit(&self, id: CursorId) -> Option<i64> {
         let cursor = self.cursors.get(&id).filter(|cursor| cursor.life == Life::CatchingUp)?;
-        let (_, output) = self.dataflows[&self.producer(cursor.relation.id)?].marks?;
+        let (_, output) = self.dataflows[&self.producer(cursor.relation.id)?].standing.marks?;
         Some(output.settled_watermark())
     }
 
@@ -384,7 +296,7 @@ impl Coordinator {
             && cursor.is_active()
             && (cursor.is_caught_up() || cursor.is_handing_over);
         let producer = is_near.then(|| self.producer(cursor.relation.id))??;
-        self.dataflows[&producer].waits.is_empty().then_some(producer)
+        self.dataflows[&producer].standing.waits.is_empty().then_some(producer)
     }
 
     /// Moves readers that have caught up with a derived stream from its topic to its query. For
@@ -396,7 +308,7 @@ impl Coordinator {
             let Some(producer) = self.hands_over_to(id) else { continue };
             let stream = self.cursors[&id].relation.id;
             if !self.is_settled(producer) {
-                self.broadcast(Command::Commit);
+                self.commits.want(self.epoch);
                 return Ok(None);
             }
             self.refresh_ends(id)?;
@@ -418,7 +330,7 @@ impl Coordinator {
         only: Option<DataflowId>,
         life: Life,
     ) -> Result<()> {
-        let relation = Arc::clone(&self.known(stream)?.relation);
+        let relation = Arc::clone(&self.known(stream)?.saved.relation);
         let readers = self.dataflows.iter().filter(|(id, _)| only.is_none_or(|only| **id == only));
         let inlets = readers.flat_map(|(&id, dataflow)| {
             let fed = dataflow
@@ -431,7 +343,7 @@ impl Coordinator {
         let inlets: Vec<_> = inlets.collect();
         if !inlets.is_empty() {
             let fields: Vec<_> = (0..relation.fields.len()).collect();
-            let cursor = Feed::Cursor(self.open_cursor(relation, Some(vec![u64::MAX]), life)?);
+            let cursor = Feed::Cursor(self.open_cursor(relation, Opening::End, life)?);
             inlets.into_iter().for_each(|inlet| self.connect(inlet, cursor, fields.clone()));
         }
         Ok(())
@@ -440,10 +352,10 @@ impl Coordinator {
     /// Makes a derived stream's readers use its topic. Tells whether it could do so now.
     pub fn open_to_writers(&mut self, stream: RelationId) -> Result<bool> {
         let known = self.known(stream)?;
-        let is_fed = known.relation.kind == Kind::Stream
-            && known.relation.topic().is_some()
-            && !known.has_other_writers;
-        let Some(producer) = known.dataflow.filter(|_| is_fed) else { return Ok(true) };
+        let is_fed = known.saved.relation.kind == Kind::Stream
+            && known.saved.relation.topic().is_some()
+            && !known.saved.has_other_writers;
+        let Some(producer) = known.saved.dataflow.filter(|_| is_fed) else { return Ok(true) };
         if !self.is_settled(producer) {
             return Ok(false);
         }
@@ -453,7 +365,8 @@ impl Coordinator {
             .values_mut()
             .filter(|cursor| cursor.relation.id == stream && cursor.life == Life::CatchingUp);
         catching_up.for_each(|cursor| cursor.life = Life::Open);
-        self.known(stream)?.has_other_writers = true;
+        self.known(stream)?.saved.has_other_writers = true;
+        self.definitions = None;
         Ok(true)
     }
 
@@ -471,17 +384,14 @@ impl Coordinator {
                     let has_topic = self
                         .relations
                         .get(&stream)
-                        .is_some_and(|known| known.relation.topic().is_some());
+                        .is_some_and(|known| known.saved.relation.topic().is_some());
                     let producer = self.producer(stream).filter(|_| has_topic);
                     let producer = producer.ok_or_else(|| {
                         Failure::of(
                             "a query cannot pause while it reads a stream that has no topic",
                         )
                     })?;
-                    self.broadcast(Command::Commit);
-                    while self.committed() < self.epoch {
-                        self.receive(None)?;
-                    }
+                    self.commit_now()?;
                     if !self.is_settled(producer) {
                         return Err(Failure::of(
                             "the query cannot pause until its input has worked off its backlog",
@@ -497,20 +407,9 @@ impl Coordinator {
             }
         }
         self.broadcast(Command::Pause(id, paused));
-        self.dataflows.entry(id).and_modify(|dataflow| dataflow.paused = paused);
+        self.dataflows.entry(id).and_modify(|dataflow| dataflow.recipe.paused = paused);
+        self.definitions = None;
         self.stirred = true;
         Ok(())
-    }
-
-    /// Cuts a dataflow off from its inputs for good.
-    pub(super) fn freeze(&mut self, id: DataflowId) {
-        self.cursors
-            .values_mut()
-            .for_each(|cursor| cursor.readers.retain(|inlet, _| inlet.0 != id));
-        self.broadcast(Command::Freeze(id));
-        let dataflow = self.dataflows.get_mut(&id).expect("the dataflow exists");
-        (dataflow.paused, dataflow.tables, dataflow.feeds) = (true, Vec::new(), Vec::new());
-        std::mem::take(&mut dataflow.helpers).into_iter().for_each(|helper| self.remove(helper));
-        self.close_unread_cursors();
     }
 }

@@ -3,13 +3,20 @@
 //! It does one thing at a time. Tasks from the [`Runtime`](super::Runtime) run between epochs, so
 //! every worker sees each change at the same point.
 
+mod commits;
 mod cursor;
+mod dataflow;
 mod epoch;
 mod feeds;
 mod files;
+mod opening;
 mod processing_log;
 mod queries;
+mod recovery;
+mod relations;
+mod replacement;
 mod report;
+mod upkeep;
 mod waiting;
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
@@ -17,23 +24,23 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
+use commits::Commits;
 use cursor::Cursor;
-pub use cursor::watermark_delay;
-use epoch::Uncommitted;
-use freshet_dataflow::{Chunk, DataflowId};
+pub use cursor::{Life, watermark_delay};
+use dataflow::Dataflow;
+use freshet_dataflow::{Blob, Chunk, DataflowId};
 use freshet_plan::RelationId;
+use freshet_sql::Catalog;
 use processing_log::ProcessingLog;
-use queries::{Dataflow, Known};
+use relations::Known;
+use upkeep::Upkeep;
 use waiting::Waiter;
 pub use waiting::{Scope, Then};
 
-use super::committer::Target;
+use super::committer::{Part, Saving, Target, Work};
 use super::process::{Mail, Process};
 use super::protocol::{Command, CursorId, Report};
 use super::{Failure, Progress, Result};
-
-/// How often the log applies its retention while the engine follows its inputs.
-const MAINTENANCE_MILLIS: i64 = 60_000;
 
 pub type Task = Box<dyn FnOnce(&mut Coordinator) + Send>;
 
@@ -58,9 +65,10 @@ pub struct Coordinator {
     epoch: u64,
     /// Its clock.
     last_cut: i64,
-    /// The last epoch that each process has committed.
-    committed: Vec<u64>,
-    uncommitted: VecDeque<Uncommitted>,
+    commits: Commits,
+    catalog: Catalog,
+    /// As they were last saved; `None` if they have changed since.
+    definitions: Option<Arc<Blob>>,
     /// Inserted rows and entries of the processing log, for the next commit.
     own_output: Vec<(Target, Chunk)>,
     /// How often the engine has written to each topic.
@@ -76,7 +84,8 @@ pub struct Coordinator {
     log: ProcessingLog,
     progress: Progress,
     stalled: Option<String>,
-    maintained_at: i64,
+    upkeep: Upkeep,
+    is_closed: bool,
 }
 
 impl Coordinator {
@@ -90,8 +99,9 @@ impl Coordinator {
             next_id: 0,
             epoch: 0,
             last_cut: process.now(),
-            committed: vec![0; process.processes()],
-            uncommitted: VecDeque::new(),
+            commits: Commits::new(process.processes()),
+            catalog: Catalog::new(&process.config.service_id),
+            definitions: None,
             own_output: Vec::new(),
             topic_writes: HashMap::new(),
             inserted: HashSet::new(),
@@ -102,7 +112,8 @@ impl Coordinator {
             log: ProcessingLog::new(&process.config.service_id),
             progress: Progress::default(),
             stalled: None,
-            maintained_at: process.now(),
+            upkeep: Upkeep::new(),
+            is_closed: false,
             process,
         }
     }
@@ -128,8 +139,7 @@ impl Coordinator {
                 task(self);
             }
             self.review_waiters();
-            let patience = self.advance()?;
-            self.maintain();
+            let patience = if self.is_closed { None } else { self.advance()? };
             if self.tasks.is_empty() {
                 self.receive(patience)?;
             }
@@ -148,6 +158,14 @@ impl Coordinator {
             Ok(Event::Report(Report::Ready)) => self.stirred = true,
             Ok(Event::Report(Report::Committed { process, epoch })) => {
                 self.note_commit(process, epoch)
+            }
+            Ok(Event::Report(Report::Saved { epoch, stored })) => {
+                let part = Part {
+                    commits: true,
+                    saving: Some(Saving::Process(stored)),
+                    ..Part::default()
+                };
+                drop(self.process.committer.send(Work::Part(epoch, part)));
             }
             Ok(Event::Report(Report::Stalled(reason))) => self.stalled = reason,
             Ok(Event::Report(Report::Failed(reason))) => return self.halt(Failure(reason)),
@@ -192,17 +210,6 @@ impl Coordinator {
     fn new_id(&mut self) -> u64 {
         self.next_id += 1;
         self.next_id
-    }
-
-    fn maintain(&mut self) {
-        let now = self.process.now();
-        if self.process.is_following() && now - self.maintained_at >= MAINTENANCE_MILLIS {
-            self.maintained_at = now;
-            let process = Arc::clone(&self.process);
-            std::thread::spawn(move || {
-                process.config.log.maintain(now).map_err(|error| process.fail(Failure::of(error)))
-            });
-        }
     }
 
     pub fn follow(&mut self) -> Result<()> {

@@ -104,10 +104,12 @@ impl Coordinator {
             .map(|dataflow| dataflow.feeds.clone())
             .unwrap_or_default();
         let query = match dataflow.and_then(|id| self.dataflows.get_mut(&id)) {
-            Some(dataflow) if dataflow.name.is_none() => return,
+            Some(dataflow) if dataflow.recipe.name.is_none() || dataflow.replaces.is_some() => {
+                return;
+            }
             Some(dataflow) => {
-                *dataflow.set_aside.entry(cause).or_default() += 1;
-                dataflow.name.clone()
+                *dataflow.counts.set_aside.entry(cause).or_default() += 1;
+                dataflow.recipe.name.clone()
             }
             None => None,
         };
@@ -175,14 +177,15 @@ impl Coordinator {
     fn place(&mut self, position: &Position, record: &mut Option<Vec<u8>>) -> Place {
         let Position { source, partition, offset, .. } = *position;
         let Some(known) = self.relations.get(&RelationId(source)) else { return Place::default() };
-        let mut place = Place { source: Some(known.relation.name.clone()), ..Place::default() };
-        if let Some(topic) = known.relation.topic() {
+        let mut place =
+            Place { source: Some(known.saved.relation.name.clone()), ..Place::default() };
+        if let Some(topic) = known.saved.relation.topic() {
             let text = format!("topic {topic}, partition {partition}, offset {offset}");
             return Place { topic: Some(topic.into()), text, ..place };
         }
         let Some(path) = known.notes.files.get(partition as usize) else { return place };
         if self.log.file.as_ref().is_none_or(|(name, ..)| *name != (source, partition)) {
-            let file = SourceFile::open(&known.relation, path, &self.process).ok().flatten();
+            let file = SourceFile::open(&known.saved.relation, path, &self.process).ok().flatten();
             self.log.file = file.map(|file| {
                 ((source, partition), Arc::clone(&file), LineIndex::new(file.input.clone()))
             });

@@ -6,7 +6,8 @@ use freshet_dataflow::DataflowId;
 use freshet_plan::RelationId;
 
 use super::Coordinator;
-use super::queries::{Dataflow, Known};
+use super::dataflow::Dataflow;
+use super::relations::Known;
 use crate::runtime::protocol::{Consumed, CursorId, Written};
 use crate::runtime::{Holder, Progress, QueryState, QueryStatus, Status};
 
@@ -22,9 +23,9 @@ pub struct SourceNotes {
 
 impl Known {
     fn notices(&self) -> impl Iterator<Item = String> {
-        let (name, notes) = (&self.relation.name, &self.notes);
+        let (name, notes) = (&self.saved.relation.name, &self.notes);
         let unseen = notes.seen.iter().filter(|(_, seen)| !**seen).map(move |(&field, _)| {
-            let column = &self.relation.fields[field].name;
+            let column = &self.saved.relation.fields[field].name;
             format!("no record of {name} has had the column {column}, so it is NULL throughout; is it spelt as in the data?")
         });
         let ahead = (notes.ahead_of_clock > 0).then(|| {
@@ -42,7 +43,7 @@ impl Coordinator {
         self.progress.rows_read += rows;
         self.progress.bytes_read += reports.iter().map(|report| report.bytes).sum::<u64>();
         for inlet in cursor.readers.keys() {
-            self.dataflows.entry(inlet.0).and_modify(|dataflow| dataflow.rows_read += rows);
+            self.dataflows.entry(inlet.0).and_modify(|dataflow| dataflow.counts.rows_read += rows);
         }
         let Some(Known { notes, .. }) = self.relations.get_mut(&cursor.relation.id) else { return };
         notes.ahead_of_clock += reports.iter().map(|report| report.ahead).sum::<u64>();
@@ -55,13 +56,13 @@ impl Coordinator {
 
     pub(super) fn count_writing(&mut self, written: &Written) {
         let Some(dataflow) = self.dataflows.get_mut(&written.dataflow) else { return };
-        dataflow.rows_written += written.rows;
-        dataflow.last_written = self.epoch;
-        if dataflow.query.is_some() {
+        dataflow.counts.rows_written += written.rows;
+        dataflow.counts.last_written = self.epoch;
+        if dataflow.recipe.query.is_some() {
             self.progress.rows_written += written.rows;
         }
-        if let Some(topic) = &dataflow.topic {
-            *self.topic_writes.entry(topic.clone()).or_default() += 1;
+        if let Some(topic) = dataflow.topic() {
+            *self.topic_writes.entry(topic.into()).or_default() += 1;
         }
     }
 
@@ -74,7 +75,7 @@ impl Coordinator {
             cursors.map(|cursor| cursor.left()).sum()
         };
         let mut relations: Vec<_> = self.relations.values().collect();
-        relations.sort_by_key(|known| known.relation.id);
+        relations.sort_by_key(|known| known.saved.relation.id);
         let stalled = self.stalled.iter().map(|reason| format!("waiting: {reason}"));
         Status {
             queries: self
@@ -93,45 +94,56 @@ impl Coordinator {
     }
 
     fn query_status(&self, id: DataflowId, dataflow: &Dataflow) -> Option<QueryStatus> {
-        let query = dataflow.query.as_ref().filter(|_| !dataflow.terminated)?;
+        let query = dataflow
+            .recipe
+            .query
+            .as_ref()
+            .filter(|_| !dataflow.recipe.terminated && dataflow.replaces.is_none())?;
         let upstream = self.upstream(&[id], false);
         let cursors = || upstream.cursors.iter().map(|id| &self.cursors[id]);
         let behind = cursors()
             .flat_map(|cursor| &cursor.partitions)
             .filter(|partition| !partition.is_caught_up());
-        let uncommitted =
-            self.uncommitted.iter().filter(|epoch| epoch.epoch <= dataflow.last_written);
+        let uncommitted = self
+            .commits
+            .uncommitted
+            .iter()
+            .filter(|epoch| epoch.epoch <= dataflow.counts.last_written);
         let work = (behind.map(|partition| partition.level_at))
-            .chain(dataflow.waits.iter().map(|wait| wait.since))
+            .chain(dataflow.standing.waits.iter().map(|wait| wait.since))
             .chain(uncommitted.map(|epoch| epoch.at));
         // A complete file with no stated delay has a watermark far below any time.
         let known = |watermark: i64| Some(watermark).filter(|&watermark| watermark > i64::MIN / 4);
-        let input = dataflow.marks.map(|(input, _)| input);
+        let input = dataflow.standing.marks.map(|(input, _)| input);
         let holder = input.filter(|mark| mark.watermark < i64::MAX).and_then(|mark| {
-            let source = self.relations.get(&RelationId(mark.holder.0))?.relation.name.clone();
+            let source =
+                self.relations.get(&RelationId(mark.holder.0))?.saved.relation.name.clone();
             Some(Holder { source, partition: mark.holder.1, quiet: mark.quiet })
         });
         Some(QueryStatus {
             id: query.id.clone(),
             state: match self.failure_among(&upstream) {
                 Some(failure) => QueryState::Failed(failure.0),
-                None if dataflow.paused => QueryState::Paused,
+                None if dataflow.recipe.paused => QueryState::Paused,
                 None => QueryState::Running,
             },
-            rows_read: dataflow.rows_read,
-            rows_written: dataflow.rows_written,
+            rows_read: dataflow.counts.rows_read,
+            rows_written: dataflow.counts.rows_written,
             lag: cursors()
                 .filter(|cursor| cursor.files.is_none())
                 .map(|cursor| cursor.left())
                 .sum(),
-            state_bytes: dataflow.state_bytes,
-            set_aside: dataflow.set_aside.clone(),
+            state_bytes: dataflow.standing.state_bytes,
+            set_aside: dataflow.counts.set_aside.clone(),
             input_watermark: input.and_then(|mark| known(mark.watermark)),
-            output_watermark: dataflow.marks.and_then(|(_, output)| known(output.watermark)),
+            output_watermark: dataflow
+                .standing
+                .marks
+                .and_then(|(_, output)| known(output.watermark)),
             held_by: holder,
             oldest_work: work.min().map(|since| (self.process.now() - since).max(0)),
-            open_windows: dataflow.open_windows,
-            stages: dataflow.stages.clone(),
+            open_windows: dataflow.standing.open_windows,
+            stages: dataflow.standing.stages.clone(),
         })
     }
 }

@@ -11,7 +11,7 @@ use freshet_plan::{QueryId, RelationId};
 
 use super::Coordinator;
 use super::cursor::Cursor;
-use crate::runtime::protocol::{Command, CursorId, Feed};
+use crate::runtime::protocol::{CursorId, Feed};
 use crate::runtime::{Failure, Result};
 
 /// Whose inputs are waited for.
@@ -23,7 +23,7 @@ pub enum Scope {
     Inserted,
     Relations(Vec<RelationId>),
     Query(QueryId),
-    Dataflow(DataflowId),
+    Dataflows(Vec<DataflowId>),
 }
 
 pub enum Then {
@@ -84,7 +84,7 @@ impl Coordinator {
             else {
                 continue;
             };
-            open.extend(&dataflow.tables);
+            open.extend(&dataflow.recipe.tables);
             for feed in &dataflow.feeds {
                 match *feed {
                     Feed::Stream(relation) => open.extend(self.producer(relation)),
@@ -102,7 +102,7 @@ impl Coordinator {
         let roots: Vec<_> = match scope {
             Scope::Nothing => Vec::new(),
             Scope::Everything => self.dataflows.keys().copied().collect(),
-            Scope::Dataflow(id) => vec![*id],
+            Scope::Dataflows(ids) => ids.clone(),
             Scope::Inserted => {
                 let is_inserted = |cursor: &&Cursor| {
                     let topic = cursor.relation.topic();
@@ -122,7 +122,9 @@ impl Coordinator {
             Scope::Relations(relations) => {
                 let known = relations.iter().filter_map(|relation| self.relations.get(relation));
                 known
-                    .flat_map(|known| self.writers(known.relation.topic()).chain(known.dataflow))
+                    .flat_map(|known| {
+                        self.writers(known.saved.relation.topic()).chain(known.saved.dataflow)
+                    })
                     .collect()
             }
         };
@@ -138,7 +140,7 @@ impl Coordinator {
     /// Takes the present ends as the waiter's targets.
     fn aim(&mut self, waiter: &mut Waiter) -> Result<()> {
         let cursors = self.scope(&waiter.scope).cursors;
-        let pending = !self.own_output.is_empty() || !self.uncommitted.is_empty();
+        let pending = !self.own_output.is_empty() || !self.commits.uncommitted.is_empty();
         // Output that is not committed yet may move the ends that are about to be taken.
         waiter.writes = if pending { u64::MAX } else { self.writes_to(&cursors) };
         waiter.targets.clear();
@@ -200,12 +202,10 @@ impl Coordinator {
                 && self.epoch >= waiter.earliest
                 && cursors.iter().all(reached)
             {
-                waiter.epoch = Some(self.epoch);
-                if self.committed() < self.epoch {
-                    self.broadcast(Command::Commit);
-                }
+                let epoch = self.epoch + u64::from(self.has_unsaved_definitions());
+                self.commits.want(*waiter.epoch.insert(epoch));
             }
-            if waiter.epoch.is_none_or(|epoch| epoch > self.committed()) {
+            if waiter.epoch.is_none_or(|epoch| epoch > self.commits.last()) {
                 return Ok(None);
             }
             let is_written = |id: &&CursorId| {
@@ -232,7 +232,7 @@ impl Coordinator {
 
     pub(super) fn failure_among(&self, upstream: &Upstream) -> Option<Failure> {
         let mut dataflows = upstream.dataflows.iter().filter_map(|id| self.dataflows.get(id));
-        if let Some(reason) = dataflows.find_map(|dataflow| dataflow.failure.clone()) {
+        if let Some(reason) = dataflows.find_map(|dataflow| dataflow.standing.failure.clone()) {
             return Some(Failure(reason));
         }
         upstream.cursors.iter().map(|id| &self.cursors[id]).find_map(|cursor| {
@@ -246,7 +246,7 @@ impl Coordinator {
 
     fn end_failed_feeds(&mut self) {
         if self.cursors.values().all(|cursor| cursor.failure.is_none())
-            && self.dataflows.values().all(|dataflow| dataflow.failure.is_none())
+            && self.dataflows.values().all(|dataflow| dataflow.standing.failure.is_none())
         {
             return;
         }

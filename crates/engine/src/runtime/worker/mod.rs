@@ -2,6 +2,7 @@
 
 mod decode;
 mod file;
+mod install;
 mod link;
 mod recent;
 mod sink;
@@ -18,20 +19,18 @@ use std::time::{Duration, Instant};
 
 use file::FileCursor;
 use freshet_connectors::log::Waker;
-use freshet_dataflow::{DataflowId, Dataflows, Epoch, Export, Inlet, Read, Rows, Spec, Tap, View};
-use freshet_plan::RelationId;
+use freshet_dataflow::{DataflowId, Dataflows, Epoch, Inlet, Read, Rows, Tap, View};
 use link::Link;
 pub use recent::Recent;
 use sink::Outbox;
-pub use sink::{open_file, write_table_file};
+pub use sink::write_table_file;
 use timely::communication::{Allocator, AllocatorBuilder};
 use topic::TopicCursor;
 
 use super::committer::{Part, Work};
 use super::process::{Mail, Process, lock};
 use super::protocol::{
-    Command, Consumed, CursorId, CursorMark, CursorRead, Destination, Done, Feed, Flaw, InletId,
-    Report, Shares,
+    Command, Consumed, CursorId, CursorMark, CursorRead, Done, Feed, Flaw, InletId, Report, Shares,
 };
 use super::{Failure, Result};
 
@@ -71,8 +70,8 @@ struct Worker {
     inlets: HashMap<DataflowId, Vec<Rc<Inlet>>>,
     outbox: Rc<RefCell<Outbox>>,
     flaws: Vec<Flaw>,
-    /// Tables that readers have not been shown yet.
-    new_tables: Vec<RelationId>,
+    /// Set if the epoch ends a commit, to the dataflows whose state that saves.
+    commit: Option<Vec<DataflowId>>,
     epoch: Epoch,
     /// The epoch is closed, and has not ended yet.
     ending: bool,
@@ -106,7 +105,7 @@ pub fn run(
         inlets: HashMap::new(),
         outbox: Rc::default(),
         flaws: Vec::new(),
-        new_tables: Vec::new(),
+        commit: None,
         epoch: Epoch::default(),
         ending: false,
         woken: Arc::default(),
@@ -137,8 +136,18 @@ pub fn run(
 impl Worker {
     fn obey(&mut self, command: &Command) -> Result<()> {
         match command {
-            Command::Declare(id, relation) => self.dataflows.declare(*id, relation.fields.clone()),
-            Command::Install { spec, destination } => self.install(spec, destination.as_ref())?,
+            Command::Declare(id, fields) => self.dataflows.declare(*id, fields.clone()),
+            Command::Resume { epoch, blobs } => self.resume(*epoch, blobs)?,
+            Command::Install { recipe, begin, is_shadow } => {
+                self.install(recipe, begin, *is_shadow)?
+            }
+            Command::WriteDifference { id, tables, key, destination } => {
+                let sink = sink::new(*id, destination, &self.outbox, &self.process)?;
+                self.dataflows.write_difference(&mut self.timely, *id, *tables, key, sink);
+            }
+            Command::Succeed { old, shadow, keeps_readers } => {
+                self.dataflows.succeed(*old, *shadow, *keeps_readers)
+            }
             Command::Remove(id) => {
                 self.inlets.remove(id);
                 if let Some(table) = self.dataflows.remove(&mut self.timely, *id) {
@@ -146,7 +155,13 @@ impl Worker {
                 }
             }
             Command::Pause(id, paused) => self.dataflows.pause(*id, *paused),
-            Command::Freeze(id) => self.dataflows.freeze(*id),
+            Command::Freeze(id) => {
+                self.inlets.remove(id);
+                let layout = self.dataflows.freeze(&mut self.timely, *id);
+                if self.timely.index() == 0 {
+                    self.link.report(Report::Frozen(layout.map(Box::new)));
+                }
+            }
             Command::OpenCursor { id, relation, files, starts } => {
                 let source = match relation.topic() {
                     Some(_) => Source::Topic(TopicCursor::new(
@@ -158,7 +173,8 @@ impl Worker {
                     )),
                     None => Source::File(FileCursor::new(relation, files)),
                 };
-                self.cursors.insert(*id, Cursor { tap: Tap::default(), source });
+                let tap = self.cursors.remove(id).map(|cursor| cursor.tap).unwrap_or_default();
+                self.cursors.insert(*id, Cursor { tap, source });
             }
             Command::Decode(id, fields) => match &mut self.cursor(*id).source {
                 Source::Topic(topic) => topic.decode(fields),
@@ -170,8 +186,10 @@ impl Worker {
                 self.tap(*to).attach(&inlet);
             }
             Command::Begin { epoch, reads } => self.begin(*epoch, reads),
-            Command::Close { marks } => self.close(marks),
-            Command::Commit => self.tell_committer(Work::CommitNow),
+            Command::Close { marks, commit } => {
+                self.commit.clone_from(commit);
+                self.close(marks);
+            }
             Command::Read { read, now } => self.read_table(read, *now),
             Command::Stop { .. } => {}
         }
@@ -207,17 +225,6 @@ impl Worker {
                 process.report(Report::Ready);
             }
         })
-    }
-
-    fn install(&mut self, spec: &Spec, destination: Option<&Destination>) -> Result<()> {
-        let sink = destination
-            .map(|destination| sink::new(spec.id, destination, &self.outbox, &self.process));
-        let inlets = self.dataflows.install(&mut self.timely, spec, sink.transpose()?);
-        self.inlets.insert(spec.id, inlets);
-        if let Export::Table(table) | Export::StoredTable(table) = spec.export {
-            self.new_tables.push(table);
-        }
-        Ok(())
     }
 
     fn begin(&mut self, epoch: Epoch, reads: &[CursorRead]) {
@@ -271,11 +278,12 @@ impl Worker {
     fn end_epoch(&mut self) {
         self.ending = false;
         let Outbox { output, written, results } = self.outbox.take();
-        let changed = self.dataflows.changed_tables().chain(self.new_tables.drain(..));
-        let views = changed
-            .filter_map(|table| Some((table, self.local, self.dataflows.view(table)?)))
-            .collect();
-        drop(self.process.committer.send(Work::Part(self.epoch.number, Part { output, views })));
+        let views = self.dataflows.changed_views().into_iter();
+        let views = views.map(|(table, view)| (table, self.local, view)).collect();
+        let commit = self.commit.take();
+        let saving = commit.as_ref().and_then(|dataflows| self.save(dataflows));
+        let part = Part { commits: commit.is_some(), output, views, saving };
+        drop(self.process.committer.send(Work::Part(self.epoch.number, part)));
 
         let mut standings = self.dataflows.standings();
         let mut faults = std::mem::take(&mut self.flaws);

@@ -4,16 +4,14 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use freshet_connectors::file::FileSink;
 use freshet_data::Packer;
 use freshet_dataflow::{Change, Chunk, DataflowId, Sink};
 use freshet_plan::Relation;
 
-use crate::runtime::committer::Target;
+use crate::runtime::committer::{OutputFile, Target};
 use crate::runtime::process::Process;
 use crate::runtime::protocol::{Destination, Written};
 use crate::runtime::record::{Part, RecordEncoder};
-use crate::runtime::source_file::location;
 use crate::runtime::{Failure, Result, results};
 
 /// What one worker's sinks have taken in the present epoch.
@@ -51,7 +49,7 @@ pub fn new(
         Destination::Topic { relation, partitions, ordered, origin } => (
             Encoding::Record(RecordEncoder::new(relation, *partitions, *origin, process)?),
             relation.topic().map(|topic| Target::Topic(topic.into())),
-            Some(process.log_workers()).filter(|&workers| workers < process.all_workers()),
+            Some(process.writing_workers()).filter(|&workers| workers < process.all_workers()),
             *ordered,
         ),
         Destination::File { relation } => (
@@ -115,21 +113,13 @@ fn line_encoder(relation: &Relation) -> Result<Part> {
     Ok(Part::new(encoder, (0..relation.fields.len()).collect()))
 }
 
-/// Starts the file that a query writes, out of sight until it is finished.
-pub fn open_file(relation: &Relation) -> Result<FileSink> {
-    let (path, .., storage) = location(relation);
-    let mut file = FileSink::create(path).map_err(Failure::of)?;
-    file.write(&freshet_formats::file_header(&storage.value).map_err(Failure::of)?)
-        .map_err(Failure::of)?;
-    Ok(file)
-}
-
 pub fn write_table_file(
     relation: &Relation,
     mut rows: results::Rows,
     process: &Process,
 ) -> Result<()> {
-    let (mut file, mut encoder) = (open_file(relation)?, line_encoder(relation)?);
+    let (mut file, mut encoder) =
+        (OutputFile::open(relation, None, None)?, line_encoder(relation)?);
     let mut line = Vec::new();
     while let Some(batch) = rows.next_batch()? {
         let mut datums = Vec::new();
@@ -139,8 +129,8 @@ pub fn write_table_file(
             datums.extend(row.datums());
             encoder.encode(&datums, &mut line, process).map_err(Failure)?;
             line.push(b'\n');
-            file.write(&line).map_err(Failure::of)?;
+            file.write(&line)?;
         }
     }
-    file.finish().map_err(Failure::of)
+    file.finish(false)
 }

@@ -1,28 +1,33 @@
-//! All the dataflows of one worker, and what they offer each other.
+//! All the dataflows of one worker.
+
+mod catalog;
+mod succession;
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use catalog::SharedIndex;
+pub use catalog::{Catalog, Table};
 use freshet_data::Field;
 use freshet_plan::{Kind, Node, Plan, RelationId};
 use serde::{Deserialize, Serialize};
+pub use succession::Layout;
 use timely::dataflow::ProbeHandle;
 use timely::dataflow::operators::Probe;
 use timely::worker::Worker;
 
-use crate::collection::{Collection, Index};
+use crate::collection::Collection;
 use crate::fault::Fault;
 use crate::lower::Lowering;
 use crate::meter::StageMetrics;
 use crate::operators::arrange::columns;
 use crate::operators::sink::Sink;
-use crate::scan::Program;
 use crate::stage::{Epoch, Site};
+use crate::state::{Blob, Loaded, Saved, State, States};
 use crate::tap::{Inlet, Tap};
 use crate::time::{Clock, Mark, Wait};
-use crate::trace::Arrangement;
 use crate::view::View;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -54,74 +59,39 @@ pub enum Export {
     StoredTable(RelationId),
 }
 
-/// An arrangement that other dataflows import.
-pub struct Table {
-    /// The dataflow that maintains the relation.
-    pub owner: DataflowId,
-    pub index: Index,
-    pub program: Arc<Program>,
-    pub fields: Vec<Field>,
-    pub tap: Tap,
+/// How a dataflow begins.
+#[derive(Default)]
+pub struct Setup {
+    /// The dataflows that keep the tables which its plan reads.
+    pub tables: Vec<DataflowId>,
+    pub sink: Option<Box<dyn Sink>>,
+    pub inheritance: Inheritance,
+    /// It writes nothing, and does not stand for its relation, until it succeeds another.
+    pub is_shadow: bool,
+    /// Its state will be saved.
+    pub is_durable: bool,
 }
 
 #[derive(Default)]
-pub struct Catalog {
-    pub fields: HashMap<RelationId, Vec<Field>>,
-    pub tables: HashMap<RelationId, Rc<Table>>,
-    streams: HashMap<RelationId, Tap>,
-    indexes: BTreeMap<(DataflowId, Vec<usize>), SharedIndex>,
-    /// Closes each epoch for inputs that never change.
-    pub ticks: Tap,
-}
-
-struct SharedIndex {
-    base: Rc<Table>,
-    table: Rc<Table>,
-    /// `None` until the dataflow that asked for the index has been built.
-    dataflow: Option<Dataflow>,
-}
-
-impl Catalog {
-    /// The relation arranged by these fields, if it is already or if `create` is set.
-    pub fn index(
-        &mut self,
-        relation: RelationId,
-        key: Vec<usize>,
-        create: bool,
-    ) -> Option<Rc<Table>> {
-        let table = &self.tables[&relation];
-        if key.iter().map(|&field| table.program.origin(field)).eq((0..table.index.key).map(Some)) {
-            return Some(Rc::clone(table));
-        }
-        let name = (table.owner, key);
-        if create && !self.indexes.contains_key(&name) {
-            let key = columns(&table.fields, &name.1);
-            let (_, program) = crate::operators::arrange::layout(&table.fields, &key);
-            let arrangement = Arrangement::default();
-            let index = Index { arrangement, key: key.len(), identity: None, inlet: None };
-            let (base, fields) = (Rc::clone(table), table.fields.clone());
-            let table = Table {
-                owner: base.owner,
-                index,
-                program: program.into(),
-                fields,
-                tap: Tap::default(),
-            };
-            self.indexes
-                .insert(name.clone(), SharedIndex { base, table: Rc::new(table), dataflow: None });
-        }
-        self.indexes.get(&name).map(|index| Rc::clone(&index.table))
-    }
+pub enum Inheritance {
+    #[default]
+    Nothing,
+    /// The state of a dataflow that is removed before the next epoch.
+    From(DataflowId),
+    /// The next epoch must bring no rows and move no clock.
+    Restored(Vec<Saved<Loaded>>),
 }
 
 struct Dataflow {
-    timely: usize,
-    probe: ProbeHandle<u64>,
+    /// Its index in timely, and its end. A frozen one has neither.
+    running: Option<(usize, ProbeHandle<u64>)>,
     site: Rc<Site>,
     inlets: Vec<Rc<Inlet>>,
     output: Clock,
-    arrangements: Vec<Arrangement>,
     export: Export,
+    /// Feeds its readers.
+    tap: Tap,
+    table: Option<Rc<Table>>,
     /// Keeps the shared indexes that it reads alive.
     _indexes: Vec<Rc<Table>>,
 }
@@ -150,6 +120,9 @@ pub struct Dataflows {
     epoch: Rc<Cell<Epoch>>,
     catalog: Catalog,
     dataflows: BTreeMap<DataflowId, Dataflow>,
+    /// The dataflow that stands for each relation.
+    shown: HashMap<RelationId, DataflowId>,
+    newly_shown: Vec<RelationId>,
 }
 
 impl Dataflows {
@@ -159,60 +132,63 @@ impl Dataflows {
 
     /// Builds a dataflow that starts with the next epoch. Returns the inlets of its plan's
     /// [`Node::Records`], in the order of [`Plan::visit`], for the caller to feed.
-    pub fn install(
-        &mut self,
-        worker: &mut Worker,
-        spec: &Spec,
-        sink: Option<Box<dyn Sink>>,
-    ) -> Vec<Rc<Inlet>> {
+    pub fn install(&mut self, worker: &mut Worker, spec: &Spec, setup: Setup) -> Vec<Rc<Inlet>> {
         let mut records = Vec::new();
         spec.plan.visit(&mut |plan| {
             if matches!(plan.node, Node::Records { .. }) {
-                records.push((std::ptr::from_ref(plan), Inlet::new(None)));
+                records.push((std::ptr::from_ref(plan), Inlet::new()));
             }
         });
-        // A query that replaces another feeds the same readers.
-        let tap = if let Export::Stream(relation) = spec.export {
-            self.stream(relation)
-        } else {
-            Tap::default()
+        let tables = setup.tables.iter().map(|id| &self.dataflows[id]);
+        self.catalog.tables =
+            tables.filter_map(|table| table.export.relation().zip(table.table.clone())).collect();
+        let resumes = !matches!(setup.inheritance, Inheritance::Nothing);
+        let is_restored = matches!(setup.inheritance, Inheritance::Restored(_));
+        let epoch = self.epoch.get().number;
+        let inherited = match setup.inheritance {
+            Inheritance::Nothing => VecDeque::new(),
+            Inheritance::From(id) => self.dataflows[&id].site.states.borrow().taken.clone().into(),
+            Inheritance::Restored(saved) => {
+                saved.into_iter().map(|part| State::restore(part, epoch)).collect()
+            }
         };
-        let mut dataflow = self.build(worker, sink, tap.clone(), &mut |cx| {
+        let mut states = Some(States { taken: Vec::new(), inherited, durable: setup.is_durable });
+
+        let (tap, mut table) = (Tap::default(), None);
+        let dataflow = self.build(worker, setup.sink, tap.clone(), &mut |cx| {
             cx.records = records.iter().cloned().collect();
-            cx.shares_indexes = spec.persistent;
-            cx.site.seed.set(spec.seed);
+            (cx.shares_indexes, cx.resumes, cx.is_restored) =
+                (spec.persistent, resumes, is_restored);
             cx.keeps_invalid = matches!(spec.export, Export::StoredTable(_));
+            cx.site.states.replace(states.take().unwrap_or_default());
+            cx.site.seed.set(spec.seed);
+            cx.site.is_shadow.set(setup.is_shadow);
             let (plan, fields) = (&spec.plan, &spec.plan.fields);
             cx.site.meters.number_nodes(plan);
             let mut result = cx.lower(plan);
-            let relation = match spec.export {
-                Export::Table(relation) | Export::StoredTable(relation) => Some(relation),
-                Export::Stream(_) | Export::None => None,
-            };
-            if relation.is_some() || plan.kind() == Kind::Table {
+            let is_table = matches!(spec.export, Export::Table(_) | Export::StoredTable(_));
+            // A table must be able to stand still while the one that it reads goes on.
+            result.index.take_if(|index| is_table && index.inlet.is_some());
+            if is_table || plan.kind() == Kind::Table {
                 result = cx.identify(result, fields, spec.key.as_deref());
             }
-            if let Some(relation) = relation {
-                // A table must be able to stand still while the one that it reads goes on.
-                if result.index.as_ref().is_some_and(|index| index.inlet.is_some()) {
-                    result = Collection { index: None, ..result };
-                    result = cx.identify(result, fields, spec.key.as_deref());
-                }
-                let index = result.index.clone().expect("it was just arranged");
+            table = result.index.clone().filter(|_| is_table).map(|index| {
                 let program = Arc::new(result.program.clone());
-                let table = Table {
+                Rc::new(Table {
                     owner: spec.id,
                     index,
                     program,
                     fields: fields.clone(),
                     tap: tap.clone(),
-                };
-                cx.catalog.tables.insert(relation, Rc::new(table));
-            }
+                })
+            });
             result
         });
-        dataflow.export = spec.export;
-        self.dataflows.insert(spec.id, dataflow);
+        self.catalog.tables.clear();
+        self.dataflows.insert(spec.id, Dataflow { export: spec.export, table, ..dataflow });
+        if !setup.is_shadow {
+            self.show(spec.id);
+        }
         self.build_indexes(worker);
         records.into_iter().map(|(_, inlet)| inlet).collect()
     }
@@ -255,45 +231,43 @@ impl Dataflows {
                 locals: Vec::new(),
                 inlets: Vec::new(),
                 indexes: Vec::new(),
-                arrangements: Vec::new(),
+                resumes: false,
+                is_restored: false,
             };
             let result = lower(&mut cx);
             let output = result.clock.clone();
             let probe = ProbeHandle::new();
-            cx.sink(result, sink, tap).stream.probe_with(&probe);
-            let Lowering { inlets, indexes, arrangements, .. } = cx;
+            cx.sink(result, sink, tap.clone()).stream.probe_with(&probe);
+            let Lowering { inlets, indexes, .. } = cx;
+            let running = Some((timely, probe));
             Dataflow {
-                timely,
-                probe,
+                running,
                 site,
                 inlets,
                 output,
-                arrangements,
                 export: Export::None,
+                tap,
+                table: None,
                 _indexes: indexes,
             }
         })
     }
 
-    /// Drops a dataflow that no other reads, and the indexes that only it used. Tells which table
-    /// is gone with it.
+    /// Drops a dataflow that no other reads. Tells which relation is gone with it.
     pub fn remove(&mut self, worker: &mut Worker, id: DataflowId) -> Option<RelationId> {
-        let timely = self.dataflows.remove(&id)?.timely;
-        worker.drop_dataflow(timely);
-        let exports = |relation| {
-            self.dataflows.values().any(|other| other.export == Export::Stream(relation))
-        };
-        self.catalog.streams.retain(|&relation, _| exports(relation));
+        let removed = self.dataflows.remove(&id);
+        self.dispose(worker, removed);
+        self.shown.extract_if(|_, shown| *shown == id).next().map(|(relation, _)| relation)
+    }
+
+    /// Also drops the indexes that only it used.
+    fn dispose(&mut self, worker: &mut Worker, dataflow: Option<Dataflow>) {
+        let running = dataflow.and_then(|dataflow| dataflow.running);
         let unused =
             self.catalog.indexes.extract_if(.., |_, index| Rc::strong_count(&index.table) == 1);
-        for dataflow in unused.filter_map(|(_, index)| index.dataflow) {
-            worker.drop_dataflow(dataflow.timely);
+        for (timely, _) in unused.filter_map(|(_, index)| index.dataflow?.running).chain(running) {
+            worker.drop_dataflow(timely);
         }
-        self.catalog
-            .tables
-            .extract_if(|_, table| table.owner == id)
-            .next()
-            .map(|(relation, _)| relation)
     }
 
     /// Stops or resumes the changes that a dataflow gets from tables.
@@ -301,29 +275,43 @@ impl Dataflows {
         self.dataflows[&id].inlets.iter().for_each(|inlet| inlet.pause(paused));
     }
 
-    /// Cuts a dataflow off from its inputs for good. What it has made stays.
-    pub fn freeze(&self, id: DataflowId) {
-        for inlet in &self.dataflows[&id].inlets {
-            inlet.freeze();
-            self.catalog.ticks.attach(inlet);
-        }
+    /// The rows of a derived stream, as its query makes them.
+    pub fn stream(&self, relation: RelationId) -> Tap {
+        self.dataflows[&self.shown[&relation]].tap.clone()
     }
 
-    /// The rows of a derived stream, as its query makes them.
-    pub fn stream(&mut self, relation: RelationId) -> Tap {
-        self.catalog.streams.entry(relation).or_default().clone()
+    /// Goes on from a saved epoch, before anything is installed.
+    pub fn resume(&self, epoch: Epoch) {
+        self.epoch.set(epoch);
     }
 
     /// Epochs are numbered from 1, without gaps.
     pub fn begin(&self, epoch: Epoch) {
         self.epoch.set(epoch);
         self.catalog.ticks.close(epoch.number, Mark::COMPLETE);
+        for frozen in self.dataflows.values().filter(|dataflow| dataflow.running.is_none()) {
+            frozen.tap.close(epoch.number, frozen.output.mark());
+        }
     }
 
     pub fn has_ended(&self) -> bool {
         let indexes = self.catalog.indexes.values().filter_map(|index| index.dataflow.as_ref());
         let epoch = self.epoch.get().number;
-        !self.dataflows.values().chain(indexes).any(|dataflow| dataflow.probe.less_equal(&epoch))
+        let mut running =
+            self.dataflows.values().chain(indexes).filter_map(|dataflow| dataflow.running.as_ref());
+        !running.any(|(_, probe)| probe.less_equal(&epoch))
+    }
+
+    /// A dataflow's state at the end of an epoch. See [`State::save`] for `rewrites`.
+    pub fn save(&self, id: DataflowId, rewrites: &mut Vec<Arc<Blob>>) -> Vec<Saved<Arc<Blob>>> {
+        self.dataflows[&id]
+            .site
+            .states
+            .borrow()
+            .taken
+            .iter()
+            .map(|state| state.save(rewrites))
+            .collect()
     }
 
     /// Takes what each dataflow has to report about the epoch that has ended.
@@ -336,26 +324,21 @@ impl Dataflows {
             waits: dataflow.site.waits.take(),
             timer: dataflow.site.timer.take(),
             open_windows: dataflow.site.open_windows.take(),
-            stages: dataflow.site.meters.read(&dataflow.arrangements),
+            stages: dataflow.site.meters.read(&dataflow.site.states.borrow().taken),
             failure: dataflow.site.failure.borrow().clone(),
-            state_bytes: dataflow.arrangements.iter().map(Arrangement::size).sum(),
+            state_bytes: dataflow.site.states.borrow().taken.iter().map(State::size).sum(),
         };
         self.dataflows.iter().map(standing).collect()
     }
 
-    /// This worker's part of a table, as it is now.
-    pub fn view(&self, relation: RelationId) -> Option<View> {
-        self.catalog.tables.get(&relation).map(|table| View::new(table))
-    }
-
-    /// The tables that the last epoch changed on this worker.
-    pub fn changed_tables(&self) -> impl Iterator<Item = RelationId> {
-        let epoch = self.epoch.get().number;
-        let changed = self
-            .catalog
-            .tables
-            .iter()
-            .filter(move |(_, table)| table.index.arrangement.changed_in(epoch));
-        changed.map(|(&relation, _)| relation)
+    /// This worker's parts of the tables that the last epoch changed or first showed.
+    pub fn changed_views(&mut self) -> Vec<(RelationId, View)> {
+        let (epoch, new) = (self.epoch.get().number, std::mem::take(&mut self.newly_shown));
+        let changed = |(&relation, id): (&RelationId, &DataflowId)| {
+            let table = self.dataflows[id].table.as_ref()?;
+            (table.index.arrangement.changed_in(epoch) || new.contains(&relation))
+                .then(|| (relation, View::new(table)))
+        };
+        self.shown.iter().filter_map(changed).collect()
     }
 }

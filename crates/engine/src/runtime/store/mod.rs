@@ -1,0 +1,239 @@
+//! Where saved state lives: in files of the data directory and, with Kafka, in a topic too.
+//!
+//! Files are immutable, and each blob in them has a checksum. With Kafka they are only a cache, so
+//! they are never synced, and one that is missing or damaged is fetched again.
+
+pub mod journal;
+pub mod manifest;
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use freshet_connectors::log::Log;
+use freshet_dataflow::{Blob, Loaded, Location, map_file};
+use memmap2::Mmap;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use super::process::{lock, random};
+use super::{Failure, Result, RuntimeConfig};
+
+/// A file goes to Kafka in records of this size.
+pub const PART_BYTES: u64 = 512 << 10;
+
+/// Exists once the journal has a commit.
+const COMMITTED: &str = "committed";
+
+pub struct Store {
+    pub directory: PathBuf,
+    /// Tells this start of the engine from all others. Its files are named after it.
+    pub run: u64,
+    pub journal_topic: String,
+    /// Set with Kafka.
+    pub state_topic: Option<String>,
+    log: Arc<dyn Log>,
+    next_file: AtomicU64,
+    /// The files that recovery has verified.
+    mapped: Mutex<HashMap<String, Arc<Mmap>>>,
+    _lock: File,
+}
+
+/// Counts and hashes what is written.
+struct Digest<W> {
+    out: W,
+    hash: Xxh3,
+    length: u64,
+}
+
+impl<W: Write> Write for Digest<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.out.write(bytes)?;
+        self.hash.update(&bytes[..written]);
+        self.length += written as u64;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+/// Writes a blob that starts at `start` in the file of this name.
+pub fn write_blob(blob: &Blob, file: &str, start: u64, out: impl Write) -> io::Result<Location> {
+    let mut digest = Digest { out, hash: Xxh3::new(), length: 0 };
+    blob.write(&mut digest)?;
+    digest.flush()?;
+    Ok(Location {
+        file: file.into(),
+        bytes: start..start + digest.length,
+        checksum: digest.hash.digest(),
+    })
+}
+
+impl Store {
+    /// `None` without a data directory.
+    pub fn open(config: &RuntimeConfig) -> Result<Option<Self>> {
+        let Some(data_dir) = &config.data_dir else { return Ok(None) };
+        if config.peers.len() > 1 && !config.kafka {
+            return Err(Failure::of(
+                "with --peers, --data-dir needs --kafka, where the processes share their state",
+            ));
+        }
+        let directory = data_dir.join("state");
+        let lock =
+            fs::create_dir_all(&directory).and_then(|()| File::create(data_dir.join("lock")));
+        let lock = lock.map_err(|error| {
+            Failure(format!("cannot use {} as the data directory: {error}", data_dir.display()))
+        })?;
+        lock.try_lock()
+            .map_err(|_| Failure(format!("{} is in use by another engine", data_dir.display())))?;
+        let topic = |role| format!("_freshet_{}_{role}", config.service_id);
+        Ok(Some(Self {
+            directory,
+            run: random(),
+            journal_topic: topic("journal"),
+            state_topic: config.kafka.then(|| topic("state")),
+            log: Arc::clone(&config.log),
+            next_file: 0.into(),
+            mapped: Mutex::default(),
+            _lock: lock,
+        }))
+    }
+
+    pub fn new_name(&self) -> String {
+        format!("{:016x}-{}", self.run, self.next_file.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub fn path(&self, file: &str) -> PathBuf {
+        self.directory.join(file)
+    }
+
+    pub fn failure(&self, error: io::Error) -> Failure {
+        Failure(format!("cannot save state in {}: {error}", self.directory.display()))
+    }
+
+    /// Makes a file from what `fill` writes.
+    pub fn create<T>(
+        &self,
+        name: &str,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let mut file = BufWriter::new(File::create_new(self.path(name))?);
+        let filled = fill(&mut file)?;
+        self.sync(&file.into_inner()?)?;
+        Ok(filled)
+    }
+
+    /// Makes the names of new files durable.
+    pub fn sync_directory(&self) -> io::Result<()> {
+        self.sync(&File::open(&self.directory)?)
+    }
+
+    fn sync(&self, file: &File) -> io::Result<()> {
+        if self.state_topic.is_some() { Ok(()) } else { file.sync_all() }
+    }
+
+    /// Verifies the files that hold these blobs, fetching those that fail, so that they can be
+    /// loaded.
+    pub fn prepare(&self, blobs: &[&Location]) -> Result<()> {
+        let mut mapped = lock(&self.mapped);
+        let mut wanted: HashMap<&str, Vec<&Location>> = HashMap::new();
+        for &blob in blobs.iter().filter(|blob| !mapped.contains_key(&blob.file)) {
+            let known = wanted.entry(&blob.file).or_default();
+            known.extend((!known.contains(&blob)).then_some(blob));
+        }
+        let mut verify = |wanted: &mut HashMap<&str, Vec<&Location>>| {
+            wanted.retain(|&file, blobs| match verified(&self.path(file), blobs) {
+                Some(map) => mapped.insert(file.into(), map).is_some(),
+                None => true,
+            });
+        };
+        verify(&mut wanted);
+        if let Some(topic) = self.state_topic.as_ref().filter(|_| !wanted.is_empty()) {
+            self.fetch(topic, &wanted.keys().copied().collect())?;
+            verify(&mut wanted);
+        }
+        let Some(file) = wanted.keys().min() else { return Ok(()) };
+        let elsewhere = self
+            .state_topic
+            .iter()
+            .map(|topic| format!(", and so is its copy in the topic {topic}"));
+        Err(Failure(format!(
+            "the saved state cannot be read: {} is missing or damaged{}. Restore the data directory from a backup, or start afresh with another one",
+            self.path(file).display(),
+            elsewhere.collect::<String>()
+        )))
+    }
+
+    fn fetch(&self, topic: &str, files: &BTreeSet<&str>) -> Result<()> {
+        files.iter().for_each(|file| drop(fs::remove_file(self.path(file))));
+        let offsets = self.log.offsets(topic).map_err(Failure::of)?[0];
+        let mut written = Ok(());
+        journal::read(&*self.log, topic, offsets.first..offsets.high, &mut |record| {
+            let name = record.key.and_then(|key| std::str::from_utf8(key).ok()?.split_once('/'));
+            if let (Some((file, part)), Some(bytes), Ok(())) = (name, record.value, &written)
+                && let Ok(part) = part.parse::<u64>()
+                && files.contains(file)
+            {
+                let file =
+                    File::options().create(true).truncate(false).write(true).open(self.path(file));
+                written = file.and_then(|file| file.write_all_at(bytes, part * PART_BYTES));
+            }
+        })?;
+        written.map_err(|error| self.failure(error))
+    }
+
+    /// The blob's file must have been prepared.
+    pub fn load(&self, blob: &Location) -> Result<Loaded> {
+        let map = Arc::clone(&lock(&self.mapped)[&blob.file]);
+        Blob::load(blob, &map).map_err(|error| {
+            Failure(format!("{} is damaged: {error}", self.path(&blob.file).display()))
+        })
+    }
+
+    /// Lets go of what was prepared.
+    pub fn end_recovery(&self) {
+        lock(&self.mapped).clear();
+    }
+
+    /// With nothing in the journal, saved state means that the journal has been lost.
+    pub fn check_is_unused(&self) -> Result<()> {
+        if !self.path(COMMITTED).exists() {
+            return self.remove_others(&|_| false).map_err(|error| self.failure(error));
+        }
+        Err(Failure(format!(
+            "{} holds saved state, but the topic {} has no commit. Start with the --kafka and --service-id that it was made with, or use another data directory",
+            self.directory.display(),
+            self.journal_topic
+        )))
+    }
+
+    /// Notes that the journal has a commit.
+    pub fn mark_as_used(&self) -> io::Result<()> {
+        fs::create_dir_all(self.path(COMMITTED))
+    }
+
+    /// Deletes the files that are not to be kept, such as those of a commit that did not happen.
+    pub fn remove_others(&self, keep: &dyn Fn(&str) -> bool) -> io::Result<()> {
+        for entry in fs::read_dir(&self.directory)? {
+            let entry = entry?;
+            if entry.file_type()?.is_file() && !entry.file_name().to_str().is_some_and(keep) {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn verified(path: &Path, blobs: &[&Location]) -> Option<Arc<Mmap>> {
+    let map = map_file(&File::open(path).ok()?).ok()?;
+    let is_whole = |blob: &&Location| {
+        map.get(blob.bytes.start as usize..blob.bytes.end as usize)
+            .is_some_and(|bytes| xxh3_64(bytes) == blob.checksum)
+    };
+    blobs.iter().all(is_whole).then_some(map)
+}
