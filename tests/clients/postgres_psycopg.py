@@ -83,6 +83,8 @@ def parameters_take_the_types_of_their_places(db: Connection) -> None:
     ], types
     rows = db.execute("SELECT id FROM things WHERE price < %s LIMIT %s", ("1e-9", 1))
     assert rows.fetchall() == [(0,)]
+    rows = db.execute("SELECT id FROM things WHERE id = ANY(%s)", ([1, 5],))
+    assert rows.fetchall() == [(1,)]
     with raises(errors.InvalidTextRepresentation, '$1: "one"'):
         db.execute("SELECT * FROM things WHERE id = %s", ("one",))
     assert (

@@ -191,7 +191,10 @@ impl Session {
             let error = freshet_sql::Error::new(Code::LimitExceeded, message);
             return Err(error.hint("Load them in several parts.").into());
         }
-        writes.inserts.push(insert);
+        match writes.inserts.last_mut().filter(|last| last.relation == insert.relation) {
+            Some(last) => last.rows.extend(insert.rows),
+            None => writes.inserts.push(insert),
+        }
         Ok(())
     }
 

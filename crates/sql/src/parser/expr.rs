@@ -131,6 +131,11 @@ impl<'a> Parser<'a> {
         {
             return Ok(ExprKind::Quantified { left, op, all, query: self.subquery()? });
         }
+        // This is how Postgres's drivers pass a list.
+        if op == BinaryOp::Eq && self.sees("ANY (") {
+            let span = self.advance().span;
+            return Ok(ExprKind::call("ARRAY_CONTAINS", span, vec![*self.operand(level)?, *left]));
+        }
         Ok(ExprKind::Binary { op, left, right: self.operand(level)? })
     }
 
