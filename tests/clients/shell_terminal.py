@@ -11,7 +11,7 @@ import termios
 from pathlib import Path
 
 CTRL_C, CTRL_D = "\x03", "\x04"
-STYLE = re.compile(r"\x1b\[[0-9;]*m")
+ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 PATIENCE_SECONDS = 60
 
 child, terminal = pty.fork()
@@ -25,7 +25,7 @@ def enter(keys: str, *replies: str) -> str:
     os.write(terminal, keys.encode())
     shown = ""
     while not re.search(
-        ".*".join(map(re.escape, replies)), STYLE.sub("", shown), re.DOTALL
+        ".*".join(map(re.escape, replies)), ESCAPE.sub("", shown), re.DOTALL
     ):
         assert select.select([terminal], [], [], PATIENCE_SECONDS)[0], (replies, shown)
         shown += os.read(terminal, 1 << 16).decode(errors="replace")
