@@ -23,7 +23,9 @@ fn the_console_works_in_a_browser() {
     let Some(browser) = browser().filter(|_| directory.join("node_modules").is_dir()) else {
         assert!(env::var("CI").as_deref() != Ok("true"), "{MISSING}");
         // Unlike `eprintln!`, this is not captured.
-        return io::stderr().write_all(format!("SKIPPED the console: {MISSING}\n").as_bytes()).unwrap();
+        return io::stderr()
+            .write_all(format!("SKIPPED the console: {MISSING}\n").as_bytes())
+            .unwrap();
     };
     let mut npm = Command::new("npm");
     npm.arg("test").current_dir(directory);

@@ -6,6 +6,7 @@ mod docs;
 mod functions;
 mod kafka;
 mod postgres;
+mod recovery;
 mod rest;
 mod rest_clients;
 mod rest_guards;

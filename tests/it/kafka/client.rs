@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
 use freshet_connectors::log::{KafkaLog, Log, TopicSpec};
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions};
+use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
@@ -24,6 +26,10 @@ pub fn now() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
 }
 
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
+}
+
 impl Broker {
     pub fn find() -> Option<Self> {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
@@ -41,6 +47,31 @@ impl Broker {
     pub fn create(&self, name: &str, partitions: u32) {
         let spec = TopicSpec { partitions: Some(partitions), ..TopicSpec::default() };
         KafkaLog::connect(&self.address, &[]).unwrap().create(&self.topic(name), &spec).unwrap();
+    }
+
+    pub fn delete(&self, name: &str) {
+        KafkaLog::connect(&self.address, &[]).unwrap().delete(&self.topic(name)).unwrap();
+    }
+
+    /// Removes the records of partition 0 that come before `offset`, as retention does.
+    pub fn purge(&self, name: &str, offset: i64) {
+        let mut ends = TopicPartitionList::new();
+        ends.add_partition_offset(&self.topic(name), 0, Offset::Offset(offset)).unwrap();
+        let purged = block_on(self.admin().delete_records(&ends, &AdminOptions::new())).unwrap();
+        purged.elements()[0].error().unwrap();
+    }
+
+    pub fn widen(&self, name: &str, partitions: usize) {
+        let topic = self.topic(name);
+        let wider = [NewPartitions::new(&topic, partitions)];
+        let results = block_on(self.admin().create_partitions(&wider, &AdminOptions::new()));
+        results.unwrap().remove(0).unwrap();
+        let log = KafkaLog::connect(&self.address, &[]).unwrap();
+        while log.offsets(&topic).unwrap().len() < partitions {}
+    }
+
+    fn admin(&self) -> AdminClient<DefaultClientContext> {
+        self.config(&[]).create().unwrap()
     }
 
     pub fn flags(&self) -> [&str; 6] {

@@ -2,6 +2,7 @@
 
 mod client;
 mod peers;
+mod recovery;
 mod time;
 
 use std::collections::BTreeMap;
