@@ -1,5 +1,6 @@
 //! Benchmarks of Freshet with no peer.
 
+mod dashboard;
 mod formats;
 mod functions;
 mod pgbench;
@@ -25,6 +26,7 @@ pub const ALL: &[(&str, Benchmark)] = &[
     ("queries", server::queries),
     ("idle", server::idle),
     ("pgbench", pgbench::run),
+    ("dashboard", dashboard::run),
     ("formats", formats::run),
     ("functions", functions::run),
 ];

@@ -1,8 +1,8 @@
 // The server's data, as state of components.
 
 import { useEffect, useState } from "preact/hooks";
-import { execute, request, run } from "./socket";
-import type { Fault, Outcome, QueryStatus, Result, Status } from "./types";
+import { execute, request } from "./socket";
+import type { Fault, Outcome, Progress, QueryStatus, Result, Status } from "./types";
 
 /** The results of queries, all from one commit. Each is null until it has come. */
 export function useWatch(queries: string[]): (Result | null)[] {
@@ -17,17 +17,13 @@ export function useWatch(queries: string[]): (Result | null)[] {
   return queries.map((query) => known.get(query) ?? null);
 }
 
+/** Of a statement that changes nothing, and so is run again on each new connection. */
 export function useOutcome(sql: string): Outcome | null {
   const [known, setKnown] = useState<{ sql: string; outcome: Outcome }>();
-  useEffect(
-    () =>
-      run(
-        sql,
-        ({ outcome }) => setKnown({ sql, outcome }),
-        () => {},
-      ),
-    [sql],
-  );
+  useEffect(() => {
+    const hear = (got: Progress | null) => got && setKnown({ sql, outcome: got.outcome });
+    return request({ ask: "run", sql }, hear);
+  }, [sql]);
   return known?.sql === sql ? known.outcome : null;
 }
 

@@ -15,6 +15,8 @@ type Request = {
 export type Link = { connected: boolean; catalog?: Catalog };
 
 const RETRY_MILLIS = 1000;
+/** The server sends something every 15 seconds, so a longer silence is a broken network. */
+const SILENCE_MILLIS = 40_000;
 const CATALOG_ID = 0;
 
 const requests = new Map<number, Request>();
@@ -25,22 +27,29 @@ export function connect(changed: (link: Link) => void, catalog?: Catalog) {
   const address = new URL("console/socket", location.origin + location.pathname);
   address.protocol = address.protocol.replace("http", "ws");
   const opening = new WebSocket(address);
-  opening.onopen = () => {
-    socket = opening;
-    for (const [id, { ask }] of requests) opening.send(JSON.stringify({ id, ...ask }));
-  };
-  opening.onmessage = (event) => {
-    const { id, body } = JSON.parse(event.data);
-    if (id !== CATALOG_ID) return requests.get(id)?.hear(body as never);
-    catalog = body;
-    changed({ connected: true, catalog });
-  };
-  opening.onclose = () => {
+  const lose = () => {
+    clearTimeout(silence);
+    opening.onclose = null;
+    opening.close();
     socket = undefined;
     for (const request of requests.values()) request.lost?.();
     changed({ connected: false, catalog });
     setTimeout(() => connect(changed, catalog), RETRY_MILLIS);
   };
+  let silence = setTimeout(lose, SILENCE_MILLIS);
+  opening.onopen = () => {
+    socket = opening;
+    for (const [id, { ask }] of requests) opening.send(JSON.stringify({ id, ...ask }));
+  };
+  opening.onmessage = (event) => {
+    clearTimeout(silence);
+    silence = setTimeout(lose, SILENCE_MILLIS);
+    const { id, body } = JSON.parse(event.data);
+    if (id !== CATALOG_ID) return requests.get(id)?.hear(body as never);
+    catalog = body;
+    changed({ connected: true, catalog });
+  };
+  opening.onclose = lose;
 }
 
 /** Gives `hear` each reply, until the function that it returns is called. */

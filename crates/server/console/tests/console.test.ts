@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, type TestContext, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import { type BrowserContextOptions, chromium, type Locator, type Page } from "playwright-core";
 import { Server } from "./server";
 
@@ -15,6 +16,7 @@ const EMPTY_SHOP = `
   CREATE MATERIALIZED VIEW held AS SELECT item, units FROM stock;
   CREATE DASHBOARD shop AS
     PANEL 'Stock' TABLE (SELECT * FROM stock),
+    PANEL 'Most' (SELECT item FROM stock GROUP BY item ORDER BY SUM(units) DESC LIMIT 5),
     PANEL 'Units' (SELECT SUM(units) FROM stock);`;
 const SHOP = `${EMPTY_SHOP} INSERT INTO stock VALUES ('tea', 5);`;
 
@@ -49,7 +51,7 @@ async function open(t: TestContext, server: Server, path = "", options?: Browser
 
 async function shows(elements: Locator, expected: string[]) {
   const deadline = Date.now() + PATIENCE;
-  const matches = async () => String(await elements.allTextContents()) === String(expected);
+  const matches = async () => isDeepStrictEqual(await elements.allTextContents(), expected);
   while (Date.now() < deadline && !(await matches())) await sleep(30);
   assert.deepEqual(await elements.allTextContents(), expected);
 }
@@ -75,6 +77,7 @@ test("panels follow inserts, deletions and a restart", async (t) => {
   await shows(cells(page, "Stock"), ["tea", "5"]);
   await server.execute("INSERT INTO stock VALUES ('mug', 2);");
   await shows(cells(page, "Stock"), ["mug", "2", "tea", "5"]);
+  await shows(cells(page, "Most"), ["tea", "mug"]);
   await server.execute("DELETE FROM stock WHERE item = 'tea';");
   await shows(cells(page, "Stock"), ["mug", "2"]);
   await shows(units, ["2"]);

@@ -24,7 +24,8 @@ const MOST_BYTES: usize = 1 << 20;
 
 /// The least time between two looks.
 pub const FRAME: Duration = Duration::from_millis(200);
-/// Boards rest this many times as long as they read, so together they take a twentieth of a core.
+/// A board rests this many times as long as it has read, and so takes a twentieth of a core at most.
+/// Those that would rest for more than a frame share that twentieth.
 const REST: u32 = 19;
 /// How long a panel that has failed waits before it starts anew.
 const RETRY: Duration = Duration::from_secs(2);
@@ -36,6 +37,8 @@ type Frame = Vec<Arc<str>>;
 pub struct Boards {
     shared: Mutex<HashMap<Vec<String>, Weak<watch::Receiver<Frame>>>>,
     running: Arc<AtomicU32>,
+    /// Those that are resting after a long read.
+    heavy: Arc<AtomicU32>,
 }
 
 pub struct Viewer {
@@ -81,9 +84,13 @@ impl Boards {
         let (sender, frames) = watch::channel(Frame::new());
         let (count, most) = (queries.len(), client.server.config.limits.push_queries);
         let (place, refusals) = (Place::take(&self.running), sender.clone());
-        let started = if place.others() < most {
+        let heavy = Arc::clone(&self.heavy);
+        let started = if place.count() as usize <= most {
             let thread = thread::Builder::new().name("board".into()).stack_size(STACK_BYTES);
-            let started = thread.spawn(move || show(&client, &queries, &sender, &place));
+            let started = thread.spawn(move || {
+                let _place = place;
+                show(&client, &queries, &sender, &heavy);
+            });
             started.map_err(|why| freshet_engine::Error::Failed(why.to_string()).into())
         } else {
             Err(Error::TooManyPushQueries(most))
@@ -95,17 +102,17 @@ impl Boards {
     }
 }
 
-/// Counts a board for as long as it runs.
+/// Counts a board until it is dropped.
 struct Place(Arc<AtomicU32>);
 
 impl Place {
-    fn take(running: &Arc<AtomicU32>) -> Self {
-        running.fetch_add(1, Ordering::Relaxed);
-        Self(Arc::clone(running))
+    fn take(count: &Arc<AtomicU32>) -> Self {
+        count.fetch_add(1, Ordering::Relaxed);
+        Self(Arc::clone(count))
     }
 
-    fn others(&self) -> usize {
-        self.0.load(Ordering::Relaxed) as usize - 1
+    fn count(&self) -> u32 {
+        self.0.load(Ordering::Relaxed)
     }
 }
 
@@ -135,7 +142,7 @@ fn show(
     client: &Client,
     queries: &[Result<Query, Error>],
     frames: &watch::Sender<Frame>,
-    place: &Place,
+    heavy: &Arc<AtomicU32>,
 ) {
     let engine = &client.server.engine;
     let mut panels: Vec<_> = queries.iter().map(|_| Panel::Due(Instant::now())).collect();
@@ -164,12 +171,13 @@ fn show(
                 Err(error) => panels[index] = fail(&error.into(), &mut frame[index]),
             }
         }
-        let spent = began.elapsed();
+        let rest = began.elapsed() * REST;
         if *frames.borrow() != frame {
             frames.send_replace(frame.clone());
         }
 
-        let rested = Instant::now() + FRAME.max(spent * REST * (place.others() as u32 + 1));
+        let place = (rest > FRAME).then(|| Place::take(heavy));
+        let rested = Instant::now() + place.as_ref().map_or(FRAME, |place| rest * place.count());
         while !frames.is_closed() && Instant::now() < rested {
             thread::sleep(FRAME.min(rested - Instant::now()));
         }

@@ -23,8 +23,8 @@ use crate::http::Caller;
 const MOST_OPEN: usize = 32;
 /// Between looks at the catalog, and between reports of the engine's status.
 const PERIOD: Duration = Duration::from_secs(1);
-/// Pings let a proxy see that the connection is in use.
-const PING: Duration = Duration::from_secs(20);
+/// After this much silence `{}` is sent, by which the page knows that the connection holds.
+const HEARTBEAT: Duration = Duration::from_secs(15);
 
 #[derive(Deserialize)]
 struct Request {
@@ -88,10 +88,8 @@ pub async fn serve(caller: Caller, boards: Arc<Boards>, socket: WebSocket) {
     let reply = Reply { id: 0, caller, out, catalog: Arc::default() };
     let writing = async {
         loop {
-            let message = match timeout(PING, queue.recv()).await {
-                Ok(Some(text)) => text.into(),
-                _ => Message::Ping(Default::default()),
-            };
+            let text = timeout(HEARTBEAT, queue.recv()).await.ok().flatten();
+            let message = text.unwrap_or_else(|| "{}".into()).into();
             let sent = timeout(server.config.limits.client_patience, sink.send(message)).await;
             if !matches!(sent, Ok(Ok(()))) {
                 return;

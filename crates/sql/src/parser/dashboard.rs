@@ -67,3 +67,28 @@ impl Parser<'_> {
         text
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Variables, parse_statement};
+
+    #[test]
+    fn a_panel_is_kept_as_text_that_needs_no_variables() {
+        let mut variables = Variables::default();
+        variables.define("n", "-5");
+        variables.define("s", "it's");
+        let sql = "ALTER DASHBOARD d ADD PANEL 'p' ( SELECT 1-${n}, '${s} $${s}' -- why
+                   FROM \"a`b\")";
+        let Ok(Statement::Dashboard(DashboardStatement {
+            action: DashboardAction::AddPanel(panel),
+            ..
+        })) = parse_statement(sql, &variables)
+        else {
+            panic!("the statement adds a panel")
+        };
+        assert_eq!(panel.text, "SELECT 1- -5, 'it''s $${s}' FROM `a``b`");
+        let again = parse_statement(&*panel.text, &Variables::default());
+        assert_eq!(again, Ok(Statement::Query(panel.query)));
+    }
+}

@@ -10,7 +10,7 @@ use super::names::ROWTIME;
 use super::rows::Rows;
 use super::scope::{Class, Named, Scope};
 use super::select::Selected;
-use super::{Binder, build, invalid};
+use super::{Binder, Purpose, Target, build, invalid};
 use crate::ast::{self, Alias, Ident};
 use crate::{Result, Span};
 
@@ -125,7 +125,10 @@ impl Binder<'_> {
     pub(super) fn keep_first(&self, selected: &mut Selected, query: &ast::Query) -> Result<()> {
         let mut sort_keys: Vec<Item> = std::mem::take(&mut selected.sort_keys);
         let (limit, offset) = (query.limit.as_ref(), query.offset.as_ref());
+        // A view has no order, but a panel that is planned as one shows its rows in order.
+        let is_shown = !self.nested && self.purpose == Purpose::Persistent(Target::View);
         if limit.or(offset).is_none() {
+            selected.sort_keys.extend(sort_keys.into_iter().filter(|_| is_shown));
             return Ok(());
         }
         let rows = &mut selected.rows;
@@ -145,6 +148,7 @@ impl Binder<'_> {
                 only_grows: false,
             }))
         });
+        selected.sort_keys.extend(sort_keys.into_iter().filter(|_| is_shown));
         Ok(())
     }
 }

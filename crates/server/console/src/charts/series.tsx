@@ -36,7 +36,7 @@ function options(names: string[], within: HTMLElement): uPlot.Options {
   const colour = (name: string) => () => getComputedStyle(within).getPropertyValue(`--${name}`);
   const axis = {
     stroke: colour("muted"),
-    font: "12px system-ui, sans-serif",
+    font: `12px ${getComputedStyle(within).fontFamily}`,
     ticks: { show: false },
   };
   const line = (label: string, at: number): uPlot.Series => ({
@@ -63,7 +63,7 @@ function options(names: string[], within: HTMLElement): uPlot.Options {
     legend: { markers: { width: 5 }, mount: (_, legend) => within.after(legend) },
     scales: { y: { range: (_, low, high) => uPlot.rangeNum(Math.min(low, 0), high, 0.1, true) } },
     axes: [
-      { ...axis, grid: { show: false }, space: 90, size: 28, values: clock },
+      { ...axis, grid: { show: false }, space: 72, size: 28, values: clock },
       {
         ...axis,
         grid: { stroke: colour("rule"), width: 1 },
