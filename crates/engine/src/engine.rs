@@ -10,7 +10,7 @@ use freshet_connectors::log::{Durability, EmbeddedLog, KafkaLog, Log};
 use freshet_formats::registry::{EmbeddedRegistry, HttpRegistry, Registry};
 use freshet_sql::{Catalog, Change, QueryEntry, Setting, Settings};
 
-use crate::runtime::{Runtime, RuntimeConfig};
+use crate::runtime::{Inventory, Runtime, RuntimeConfig};
 use crate::{Error, Result, Session};
 
 #[derive(Clone)]
@@ -235,7 +235,7 @@ impl Engine {
 
 /// Completes the statement that was under way at the last commit, if one was.
 fn reconcile(runtime: &Runtime, catalog: &mut Catalog) -> Result<()> {
-    let (mut relations, running) = runtime.inventory()?;
+    let Inventory { mut relations, queries: running } = runtime.inventory()?;
     for (query, _) in running.iter().filter(|(query, _)| catalog.find_query(&query.id).is_none()) {
         runtime.stop_query(&query.id)?;
     }

@@ -77,6 +77,13 @@ pub struct RuntimeConfig {
     pub stepped: bool,
 }
 
+/// What the runtime has been told to keep.
+pub struct Inventory {
+    pub relations: Vec<RelationId>,
+    /// Each with whether it is paused.
+    pub queries: Vec<(Query, bool)>,
+}
+
 /// The handle to a running engine, for any thread.
 ///
 /// Until [`follow`](Self::follow) is called nothing is read unless someone waits for it, so the
@@ -120,11 +127,10 @@ impl Runtime {
         self.call(|coordinator| coordinator.set_catalog(catalog))
     }
 
-    /// The declared relations, and the persistent queries with whether each is paused.
-    pub fn inventory(&self) -> Result<(Vec<RelationId>, Vec<(Query, bool)>)> {
+    pub fn inventory(&self) -> Result<Inventory> {
         self.call(|coordinator| {
             let queries = coordinator.running().map(|(_, query, paused)| (query.clone(), paused));
-            Ok((coordinator.relation_ids(), queries.collect()))
+            Ok(Inventory { relations: coordinator.relation_ids(), queries: queries.collect() })
         })
     }
 

@@ -186,7 +186,7 @@ impl Windows {
                 pending.timers.set(self.schedule.close(self.grid.bounds(first_open).end), key, []);
             }
             self.forest.sweep(
-                closing.start..=first_open - 1,
+                closing.start..=first_open.saturating_sub(1),
                 &mut self.tally,
                 |window, saved, _| {
                     if next_ints(&mut unpack(saved)) != [0] {
