@@ -34,7 +34,8 @@ impl KafkaWriter {
     pub fn new(cluster: Arc<Cluster>, id: &str) -> Result<Self> {
         let producer = Producer::new(&cluster.settings.producer(id)).map_err(refused)?;
         // With no connection yet, the client would look for its coordinator half a second later.
-        if producer.client().fetch_cluster_id(TIMEOUT).is_none() {
+        // Asking for metadata makes one; merely waiting for it can take a second.
+        if producer.client().fetch_metadata(None, TIMEOUT).is_err() {
             return Err(cluster.unreachable(&producer, "no broker answered"));
         }
         let (id, (topics, written, committed)) = (id.to_owned(), Default::default());
