@@ -82,12 +82,14 @@ test("panels follow inserts, deletions and a restart", async (t) => {
   await shows(cells(page, "Stock"), ["mug", "2"]);
   await shows(units, ["2"]);
 
+  await server.execute("ALTER DASHBOARD shop ADD PANEL 'Items' (SELECT COUNT(*) FROM held);");
   await server.stop();
   await page.getByText("The server does not answer").waitFor();
   await server.start("server", "--script", "script.sql");
   await server.execute("INSERT INTO stock VALUES ('pot', 1000);");
   await shows(cells(page, "Stock"), ["mug", "2", "pot", "1000"]);
   await shows(units, ["1,002"]);
+  await shows(region(page, "Items").locator("dd"), ["2"]);
   await shows(page.getByRole("alert"), []);
 });
 
@@ -111,6 +113,31 @@ test("a view becomes a panel in one click, which outlives the view", async (t) =
   await region(page, "Held").getByText("there is no stream, table or view").waitFor();
   await server.execute("CREATE MATERIALIZED VIEW held AS SELECT * FROM stock WHERE units < 9;");
   await shows(bars, ["tea"]);
+});
+
+test("dashboards are made, edited and deleted by keyboard", async (t) => {
+  const page = await open(t, await serve(t, SHOP));
+  const press = (name: string) => button(page, name).first().press("Enter");
+  const [tabs, titles] = [page.locator(".tabs a"), page.locator(".panel > header > h2")];
+  await press("Remove");
+  await press("Remove panel");
+  await shows(titles, ["Most", "Units"]);
+  await press("Edit");
+  await page.getByRole("textbox", { name: "SQL" }).press("Control+End");
+  await page.keyboard.press("Backspace");
+  await page.keyboard.insertText(", PANEL 'One' (SELECT 1);");
+  await press("Run");
+  await page.getByText("Created the dashboard SHOP").waitFor();
+  await visit(page, "Dashboards");
+  await shows(page.locator(".panel dd"), ["5", "1"]);
+
+  await press("New");
+  await page.keyboard.type("Tea `n' cake/2\n");
+  await page.getByText("This dashboard has no panels").waitFor();
+  await shows(tabs, ["Shop", "Tea `n' cake/2"]);
+  await press("Delete");
+  await press("Delete dashboard");
+  await shows(titles, ["Most", "Units", "One"]);
 });
 
 test("the editor completes, places errors and follows push queries", async (t) => {
