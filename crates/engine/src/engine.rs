@@ -77,7 +77,7 @@ fn available_memory() -> usize {
 
 impl Config {
     fn runtime(&self) -> Result<RuntimeConfig> {
-        let interval = self.settings.count(&Setting::COMMIT_INTERVAL).unwrap_or_default();
+        let interval = self.settings.count(&Setting::COMMIT_INTERVAL);
         Ok(RuntimeConfig {
             workers: self.workers,
             peers: self.peers.clone(),
@@ -89,7 +89,7 @@ impl Config {
             data_dir: self.data_dir.clone(),
             memory_limit: self.memory_limit,
             service_id: self.service_id.clone(),
-            commit_interval: Duration::from_millis(interval),
+            commit_interval: interval.map(Duration::from_millis),
             epoch_bytes: self.settings.count(&Setting::EPOCH_BYTES).map(|bytes| bytes as usize),
             stepped: self.stepped,
         })

@@ -69,7 +69,7 @@ pub struct RuntimeConfig {
     /// In bytes. State that would exceed its share goes to files.
     pub memory_limit: usize,
     pub service_id: String,
-    pub commit_interval: Duration,
+    pub commit_interval: Option<Duration>,
     /// The most input that one epoch reads, if it is not left to the engine.
     pub epoch_bytes: Option<usize>,
     /// For tests: the clock moves only when it is told to, and an epoch reads one record of each

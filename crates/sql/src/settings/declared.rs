@@ -54,8 +54,8 @@ settings! {
         "With `ksqldb`, queries treat NULLs, overflow and errors as ksqlDB does.";
     OFFSET_RESET: "auto.offset.reset" = None, OneOf(&["earliest", "latest"]), Statement,
         "Where a new query begins to read streams. Unset, it reads all that a topic holds.";
-    COMMIT_INTERVAL: "commit.interval.ms" = Some("0"), Count, Engine,
-        "The least time between two commits, read as the engine starts. With 0, a commit starts when the last one ends.";
+    COMMIT_INTERVAL: "commit.interval.ms" = None, Count, Engine,
+        "The least time between two commits, read as the engine starts. Unset, a commit starts when the last one ends, or each second while a script with a data directory works off its input.";
     TRANSACTION_TIMEOUT: "transaction.timeout.ms" = None, Count, Engine,
         "How long Kafka lets a transaction stay open before it aborts it: 1000 or more. Unset, a minute.";
     EPOCH_BYTES: "freshet.epoch.max.bytes" = None, Count, Engine,

@@ -14,7 +14,7 @@ use crate::runtime::{Failure, Result};
 
 /// This much output is committed without waiting for the interval.
 const EARLY_BYTES: u64 = 24 << 20;
-/// When nobody watches the output, state is saved no more often than this.
+/// How often state is saved by default when nobody watches the output.
 const BATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// A push query whose client is this far behind is ended, since it would hold up other queries.
 const MOST_BACKLOG: usize = 256 << 20;
@@ -83,7 +83,7 @@ impl Coordinator {
     /// Notes that the present epoch ends a commit.
     pub(super) fn begin_commit(&mut self) {
         let is_batch = self.process.store.is_some() && !self.process.is_following();
-        let interval = self.process.config.commit_interval.max(if is_batch {
+        let interval = self.process.config.commit_interval.unwrap_or(if is_batch {
             BATCH_INTERVAL
         } else {
             Duration::ZERO

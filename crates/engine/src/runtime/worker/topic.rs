@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use freshet_connectors::log::{Limit, Reader, Record, Waker};
+use freshet_connectors::log::{self, ErrorKind, Limit, Reader, Record, Waker};
 use freshet_plan::Relation;
 
 use super::Reading;
@@ -11,7 +11,7 @@ use super::decode::RecordDecoder;
 use super::recent::Run;
 use super::stamping::{Arrival, Stamper, with_required_fields};
 use crate::runtime::process::{Process, lock};
-use crate::runtime::protocol::{PartitionShare, Reached};
+use crate::runtime::protocol::{PartitionShare, Reached, Report};
 use crate::runtime::{Failure, Result};
 
 /// Read from one partition before the dataflow gets its turn.
@@ -27,6 +27,13 @@ pub struct TopicCursor {
     reader: Option<Box<dyn Reader>>,
     decoding: Option<(RecordDecoder, Stamper)>,
     has_seen_values: bool,
+    is_stalled: bool,
+}
+
+/// An engine that is meant to last waits for an outage to end.
+fn outage<'e, T>(result: &'e log::Result<T>, process: &Process) -> Option<&'e String> {
+    let error = result.as_ref().err().filter(|error| error.kind == ErrorKind::Unavailable);
+    error.filter(|_| process.is_following() || process.store.is_some()).map(|error| &error.message)
 }
 
 impl TopicCursor {
@@ -49,6 +56,7 @@ impl TopicCursor {
             reader: None,
             decoding: None,
             has_seen_values: false,
+            is_stalled: false,
         }
     }
 
@@ -79,9 +87,11 @@ impl TopicCursor {
             Some(reader) => reader,
             empty => {
                 let topic = self.relation.topic().expect("the relation has a topic");
-                let reader =
-                    process.config.log.reader(topic, &self.starts, Arc::clone(&self.waker));
-                empty.insert(reader.map_err(Failure::of)?)
+                let open =
+                    || process.config.log.reader(topic, &self.starts, Arc::clone(&self.waker));
+                empty.insert(
+                    process.outlast(open, |reader| outage(reader, process)).map_err(Failure::of)?,
+                )
             }
         };
         let (decoder, stamper) = match &mut self.decoding {
@@ -119,6 +129,14 @@ impl TopicCursor {
                 if had_records {
                     lock(&process.recent).add(reading.epoch.number, run);
                     stamper.send(reading);
+                }
+                let reason = outage(&progress, process);
+                if std::mem::replace(&mut self.is_stalled, reason.is_some()) != self.is_stalled {
+                    process.report(Report::Stalled(reason.cloned()));
+                }
+                if self.is_stalled {
+                    still_open.push((share, budget, high));
+                    continue;
                 }
                 let progress = progress.map_err(Failure::of)?;
                 let (next, end) = (progress.next, progress.end.max(share.expected));
