@@ -1,11 +1,12 @@
 //! The broker, and the topics that a run makes on it.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use freshet_connectors::log::{KafkaLog, Limit, Log, Record, TopicSpec, partition_for};
+use freshet_connectors::log::{KafkaLog, Limit, Log, Reader, Record, TopicSpec, partition_for};
 use freshet_formats::{Encoding, Format, encoder};
 use freshet_plan::Kind;
 use xtask::Broker;
@@ -56,25 +57,38 @@ impl Kafka {
     /// Makes a topic of the rows: the key as Java writes a `long`, and the rest as JSON.
     pub fn load(&self, topic: &str, dataset: &Dataset) -> Result<()> {
         self.create(topic)?;
+        self.append(topic, dataset, 0..dataset.rows)
+    }
+
+    pub fn append(&self, topic: &str, dataset: &Dataset, rows: Range<u64>) -> Result<()> {
         let mut writer = self.log.writer(topic)?;
         let handle = writer.topic(topic)?;
         let encoding = Encoding::value(Format::Json, dataset.fields[1..].to_vec());
-        let (mut encoder, mut value, mut sent) = (encoder(&encoding, None)?, Vec::new(), 0);
-        dataset.visit(u64::MAX, |row, timestamp| {
+        let (mut encoder, mut value, mut seen) = (encoder(&encoding, None)?, Vec::new(), 0);
+        dataset.visit(rows.end, |row, timestamp| {
+            seen += 1;
+            if seen <= rows.start {
+                return Ok(());
+            }
             let key = row[0].int().context("a key is not a BIGINT")?.to_be_bytes();
             value.clear();
             encoder.encode(&row[1..], &mut value)?;
             let record =
                 Record { key: Some(&key), value: Some(&value), timestamp, ..Record::default() };
             writer.send(handle, partition_for(&key, self.partitions), &record)?;
-            sent += 1;
-            if sent % RECORDS_PER_TRANSACTION == 0 {
+            if seen % RECORDS_PER_TRANSACTION == 0 {
                 writer.commit()?;
             }
             Ok(())
         })?;
         writer.commit()?;
         self.settled_ends(topic).map(drop)
+    }
+
+    /// Reads all of a topic from its start, and wakes this thread when there is more.
+    pub fn follow(&self, topic: &str) -> Result<Box<dyn Reader>> {
+        let (this, starts) = (thread::current(), (0..self.partitions).map(|each| (each, 0)));
+        Ok(self.log.reader(topic, &starts.collect::<Vec<_>>(), Arc::new(move || this.unpark()))?)
     }
 
     /// Reads a topic's committed records.

@@ -69,6 +69,15 @@ impl Running {
     }
 }
 
+/// A program that is killed, as by `kill -9`, when this is dropped.
+pub struct Killable(pub Child);
+
+impl Drop for Killable {
+    fn drop(&mut self) {
+        drop(self.0.kill().and_then(|()| self.0.wait()));
+    }
+}
+
 /// Runs this process's arguments as a command.
 pub fn supervise(usage_file: &Path) -> Result<()> {
     let mut arguments = env::args_os().skip(1);

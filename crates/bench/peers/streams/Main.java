@@ -12,7 +12,7 @@ import org.apache.kafka.streams.KafkaStreams;
  * Runs one workload twice in one JVM: first to warm it up, then measured.
  *
  * <p>Arguments: brokers, threads, commit interval in ms, state directory, workload, output topic,
- * warm-up output topic, input topics.
+ * warm-up output topic, input topics. With an empty warm-up topic, it runs once and until killed.
  */
 public final class Main {
   private static final Duration WARM_UP = Duration.ofSeconds(15);
@@ -46,6 +46,12 @@ public final class Main {
   public static void main(String[] args) throws Exception {
     Thread.setDefaultUncaughtExceptionHandler((thread, error) -> fail(error));
     Main main = new Main(args);
+    if (args[6].isEmpty()) {
+      // A static member takes over at once, without waiting for the killed one's session to end.
+      main.settings.put("consumer.group.instance.id", "only");
+      main.start(args[5], new Stopwatch(false));
+      Thread.currentThread().join();
+    }
     main.run(args[6], new Stopwatch(false), WARM_UP);
     if (!main.run(args[5], new Stopwatch(true), TIME_LIMIT)) {
       throw new IllegalStateException("the input was not finished in " + TIME_LIMIT);
@@ -58,19 +64,24 @@ public final class Main {
     Runtime.getRuntime().halt(1);
   }
 
+  private KafkaStreams start(String output, Stopwatch stopwatch) {
+    settings.put("application.id", output + "-app");
+    var topology = new Workloads(inputs, output, stopwatch).build(workload, settings);
+    var streams = new KafkaStreams(topology, settings);
+    streams.setUncaughtExceptionHandler(
+        error -> {
+          fail(error);
+          return null;
+        });
+    streams.start();
+    return streams;
+  }
+
   /** Whether all input was processed and committed within the limit. */
   private boolean run(String output, Stopwatch stopwatch, Duration limit) throws Exception {
-    String application = output + "-app";
-    settings.put("application.id", application);
     Map<TopicPartition, Long> ends = ends();
-    var topology = new Workloads(inputs, output, stopwatch).build(workload, settings);
-    try (var streams = new KafkaStreams(topology, settings)) {
-      streams.setUncaughtExceptionHandler(
-          error -> {
-            fail(error);
-            return null;
-          });
-      streams.start();
+    try (var streams = start(output, stopwatch)) {
+      String application = settings.getProperty("application.id");
       long deadline = System.nanoTime() + limit.toNanos();
       while (!hasCommitted(application, ends)) {
         if (System.nanoTime() > deadline) {

@@ -1,8 +1,11 @@
 //! Benchmarks of Freshet with no peer.
 
+mod checkpoints;
 mod dashboard;
+mod eviction;
 mod formats;
 mod functions;
+mod large_state;
 mod pgbench;
 mod scripts;
 mod server;
@@ -22,6 +25,9 @@ pub const ALL: &[(&str, Benchmark)] = &[
     ("window-memory", scripts::window_memory),
     ("fine-hops", scripts::fine_hops),
     ("processes", scripts::processes),
+    ("checkpoints", checkpoints::cost),
+    ("restart", checkpoints::restart),
+    ("large-state", large_state::run),
     ("subscribers", server::subscribers),
     ("queries", server::queries),
     ("idle", server::idle),

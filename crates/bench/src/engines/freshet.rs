@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 use freshet_plan::Kind;
+use tempfile::TempDir;
 
 use super::{COMMIT_INTERVAL_MS, Engine, Measured, quoted};
 use crate::dataset::Dataset;
@@ -14,12 +15,21 @@ use crate::job::{Job, Medium};
 use crate::options::{Options, directory};
 use crate::process::Running;
 
-pub const FRESHET: Engine =
-    Engine { name: "Freshet", run: |job, output| run(job, output, 1, job.options.workers.get()) };
+pub const FRESHET: Engine = Engine {
+    name: "Freshet",
+    run: |job, output| run(job, output, 1, job.options.workers.get(), None),
+};
+pub const WITH_CHECKPOINTS: Engine = Engine {
+    name: "Freshet with checkpoints",
+    run: |job, output| {
+        let data = TempDir::new_in(directory())?;
+        run(job, output, 1, job.options.workers.get(), Some(data.path()))
+    },
+};
 pub const TWO_WORKERS: Engine =
-    Engine { name: "One process of two workers", run: |job, output| run(job, output, 1, 2) };
+    Engine { name: "One process of two workers", run: |job, output| run(job, output, 1, 2, None) };
 pub const TWO_PROCESSES: Engine =
-    Engine { name: "Two processes of one worker", run: |job, output| run(job, output, 2, 1) };
+    Engine { name: "Two processes of one worker", run: |job, output| run(job, output, 2, 1, None) };
 
 pub fn command(options: &Options, script: &Path, workers: u32) -> Command {
     let mut command = Command::new(&options.freshet);
@@ -27,15 +37,37 @@ pub fn command(options: &Options, script: &Path, workers: u32) -> Command {
     command
 }
 
-fn run(job: &Job<'_>, output: &str, processes: usize, workers: u32) -> Result<Measured> {
-    let (script, peers) = (write_script(job, output)?, free_addresses(processes)?.join(","));
+/// A command that goes on until it is killed, and keeps its state in `scratch`.
+pub fn service(job: &Job<'_>, output: &str, scratch: &Path) -> Result<Command> {
+    let mut command = job_command(job, output, job.options.workers.get())?;
+    command.args(["--follow", "--data-dir"]).arg(scratch);
+    Ok(command)
+}
+
+fn job_command(job: &Job<'_>, output: &str, workers: u32) -> Result<Command> {
+    let mut command = command(job.options, &write_script(job, output)?, workers);
+    command.args(["--set", &format!("commit.interval.ms={COMMIT_INTERVAL_MS}")]);
+    if let Medium::Topics(kafka) = job.medium {
+        command.args(["--kafka", &kafka.address, "--service-id", output]);
+    }
+    Ok(command)
+}
+
+fn run(
+    job: &Job<'_>,
+    output: &str,
+    processes: usize,
+    workers: u32,
+    data: Option<&Path>,
+) -> Result<Measured> {
+    let peers = free_addresses(processes)?.join(",");
+    let commands = (0..processes).map(|_| job_command(job, output, workers));
+    let commands = commands.collect::<Result<Vec<_>>>()?;
     let before = job.broker_cpu()?;
     let mut running = Vec::new();
-    for index in 0..processes {
-        let mut command = command(job.options, &script, workers);
-        command.args(["--set", &format!("commit.interval.ms={COMMIT_INTERVAL_MS}")]);
-        if let Medium::Topics(kafka) = job.medium {
-            command.args(["--kafka", &kafka.address, "--service-id", output]);
+    for (index, mut command) in commands.into_iter().enumerate() {
+        if let Some(data) = data {
+            command.arg("--data-dir").arg(data);
         }
         if processes > 1 {
             command.args(["--peers", &peers, "--index", &index.to_string()]);
@@ -73,7 +105,7 @@ fn write_script(job: &Job<'_>, output: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
-fn declaration(input: &Dataset, storage: &str) -> String {
+pub fn declaration(input: &Dataset, storage: &str) -> String {
     let mut columns: Vec<_> =
         input.fields.iter().map(|field| format!("{} {}", field.name, field.ty)).collect();
     columns[0] += if input.kind == Kind::Table { " PRIMARY KEY" } else { " KEY" };

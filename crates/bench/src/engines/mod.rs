@@ -47,6 +47,6 @@ fn measure_stretch(command: &Command, job: &Job<'_>) -> Result<Measured> {
 }
 
 /// As a string literal of SQL.
-fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }

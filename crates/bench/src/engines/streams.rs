@@ -1,6 +1,7 @@
 //! Kafka Streams, through the application in `peers/streams`.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, bail};
@@ -17,24 +18,35 @@ const JAVA_OPTIONS: [&str; 3] =
     ["-XX:+UseParallelGC", "-Xmx512m", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"];
 
 fn run(job: &Job<'_>, output: &str) -> Result<Measured> {
+    let (scratch, warm_up_output) = (TempDir::new_in(directory())?, format!("{output}-warm-up"));
+    measure_stretch(&command(job, output, Some(&warm_up_output), scratch.path())?, job)
+}
+
+/// A command that goes on until it is killed, and keeps its state in `scratch`.
+pub fn service(job: &Job<'_>, output: &str, scratch: &Path) -> Result<Command> {
+    command(job, output, None, scratch)
+}
+
+fn command(job: &Job<'_>, output: &str, warm_up: Option<&str>, scratch: &Path) -> Result<Command> {
     let Medium::Topics(kafka) = job.medium else { bail!("it reads only topics") };
-    let (jars, scratch) = (xtask::kafka_classpath()?, TempDir::new_in(directory())?);
+    let jars = xtask::kafka_classpath()?;
     let mut compile = Command::new("javac");
-    compile.args(["-proc:none", "-cp", &jars, "-d"]).arg(scratch.path());
+    compile.args(["-proc:none", "-cp", &jars, "-d"]).arg(scratch);
     for source in fs::read_dir(xtask::root().join("crates/bench/peers/streams"))? {
         compile.arg(source?.path());
     }
     xtask::run(&mut compile)?;
 
-    let warm_up_output = format!("{output}-warm-up");
-    kafka.create(&warm_up_output)?;
+    warm_up.map(|topic| kafka.create(topic)).transpose()?;
     let mut command = Command::new("java");
     command
         .args(JAVA_OPTIONS)
-        .args(["-cp", &format!("{}:{jars}", scratch.path().display()), "Main", &kafka.address])
+        // A JVM that is killed leaves RocksDB's library behind there.
+        .arg(format!("-Djava.io.tmpdir={}", scratch.display()))
+        .args(["-cp", &format!("{}:{jars}", scratch.display()), "Main", &kafka.address])
         .args([job.options.workers.to_string(), COMMIT_INTERVAL_MS.to_string()])
-        .arg(scratch.path().join("state"))
-        .args([job.workload.name, output, &warm_up_output])
+        .arg(scratch.join("state"))
+        .args([job.workload.name, output, warm_up.unwrap_or_default()])
         .args(job.inputs.iter().map(|(_, topic)| topic));
-    measure_stretch(&command, job)
+    Ok(command)
 }

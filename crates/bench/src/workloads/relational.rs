@@ -3,6 +3,7 @@
 use freshet_plan::Kind;
 
 use super::{Workload, scaled, shop};
+use crate::dataset::Dataset;
 
 pub fn all(scale: f64) -> Vec<Workload> {
     vec![filter(scaled(15_000_000, scale)), few_keys(scale), many_keys(scale), join(scale)]
@@ -38,9 +39,13 @@ fn sum(name: &'static str, events: u64, keys: u64) -> Workload {
 
 fn join(scale: f64) -> Workload {
     let rows = scaled(1_000_000, scale);
+    join_of(shop::customers(rows), shop::accounts(rows))
+}
+
+pub fn join_of(customers: Dataset, accounts: Dataset) -> Workload {
     Workload {
         name: "table-join",
-        inputs: vec![shop::customers(rows), shop::accounts(rows)],
+        inputs: vec![customers, accounts],
         kind: Kind::Table,
         query: "SELECT c.id AS id, c.name AS name, c.city AS city, a.balance AS balance \
                 FROM customers c JOIN accounts a ON c.id = a.id"

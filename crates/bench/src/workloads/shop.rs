@@ -1,5 +1,7 @@
 //! A shop's orders, payments, customers and accounts. Each stream has an event a millisecond.
 
+use std::ops::Range;
+
 use fastrand::Rng;
 use freshet_data::Type;
 use freshet_plan::Kind;
@@ -57,6 +59,14 @@ pub fn sales(rows: u64, tills: u64) -> Dataset {
     amounts("sales", rows, move |_, rng| rng.u64(..tills))
 }
 
+/// Nine in ten are by the same twentieth of the customers.
+pub fn visits(rows: u64, customers: u64) -> Dataset {
+    amounts("visits", rows, move |_, rng| {
+        let (regulars, is_regular) = (customers.div_ceil(20), rng.u8(..10) < 9);
+        rng.u64(if is_regular { 0..regulars } else { regulars.min(customers - 1)..customers })
+    })
+}
+
 fn amounts(name: &'static str, rows: u64, id: impl Fn(u64, &mut Rng) -> u64 + 'static) -> Dataset {
     let columns = [("id", Type::BigInt), ("price", Type::BigInt), ("ts", Type::BigInt)];
     let dataset = Dataset::new(name, Kind::Stream, rows, &columns, move |index, rng, row| {
@@ -70,10 +80,14 @@ fn amounts(name: &'static str, rows: u64, id: impl Fn(u64, &mut Rng) -> u64 + 's
 }
 
 pub fn customers(rows: u64) -> Dataset {
+    customers_with_names(rows, 8..20)
+}
+
+pub fn customers_with_names(rows: u64, letters: Range<usize>) -> Dataset {
     let columns = [("id", Type::BigInt), ("name", Type::String), ("city", Type::String)];
-    Dataset::new("customers", Kind::Table, rows, &columns, |index, rng, row| {
+    Dataset::new("customers", Kind::Table, rows, &columns, move |index, rng, row| {
         row.int(index as i64);
-        row.str(&(0..rng.usize(8..20)).map(|_| rng.lowercase()).collect::<String>());
+        row.str(&(0..rng.usize(letters.clone())).map(|_| rng.lowercase()).collect::<String>());
         row.str(pick(&CITIES, rng));
         START - 1
     })
@@ -81,9 +95,13 @@ pub fn customers(rows: u64) -> Dataset {
 
 /// One for each of as many customers, in another order.
 pub fn accounts(rows: u64) -> Dataset {
+    accounts_of(rows, move |index| scatter(index, rows))
+}
+
+pub fn accounts_of(rows: u64, customer: impl Fn(u64) -> i64 + 'static) -> Dataset {
     let columns = [("id", Type::BigInt), ("balance", Type::BigInt), ("opened", Type::BigInt)];
     Dataset::new("accounts", Kind::Table, rows, &columns, move |index, rng, row| {
-        row.int(scatter(index, rows));
+        row.int(customer(index));
         row.int(price(rng));
         row.int(START - rng.i64(1..100_000_000_000));
         START - 1
