@@ -19,7 +19,7 @@ pub use bytes::{compare_bytes, same_bytes};
 pub use datum::{Datum, List, Value};
 pub use decimal::{Decimal, PackedDecimal};
 pub use hash::{SHARDS, hash_key, shard_of};
-pub use pack::Packer;
+pub use pack::{OpenList, Packer};
 pub use position::Position;
 pub use types::{Field, Type};
 pub use unpack::{Datums, unpack, unpack_into};

@@ -19,6 +19,13 @@ pub struct Packer<'a> {
     form: Form,
 }
 
+/// A list that [`Packer::open_list`] has begun.
+#[must_use]
+pub struct OpenList {
+    start: usize,
+    outer: Form,
+}
+
 impl<'a> Packer<'a> {
     #[inline]
     pub fn row(out: &'a mut Vec<u8>) -> Self {
@@ -130,18 +137,40 @@ impl<'a> Packer<'a> {
 
     /// Packs an array or struct from what `items` pushes, and passes its result on.
     pub fn list<R>(&mut self, items: impl FnOnce(&mut Packer<'_>) -> R) -> R {
-        if self.form != Form::Row {
-            self.out.push(tag::SORTED_LIST);
-            let result = items(self);
-            self.out.push(tag::END);
-            return result;
-        }
-        self.out.extend_from_slice(&[tag::LIST, 0, 0, 0, 0]);
-        let start = self.out.len();
-        let result = items(&mut Packer::items(self.out));
-        let length = (self.out.len() - start) as u32;
-        self.out[start - 4..start].copy_from_slice(&length.to_le_bytes());
+        let open = self.open_list();
+        let result = items(self);
+        self.close_list(open);
         result
+    }
+
+    /// Begins a list or map, for a caller that cannot push its items from one closure.
+    #[inline]
+    pub fn open_list(&mut self) -> OpenList {
+        let outer = self.form;
+        if outer == Form::Row {
+            self.out.extend_from_slice(&[tag::LIST, 0, 0, 0, 0]);
+            self.form = Form::Items;
+        } else {
+            self.out.push(tag::SORTED_LIST);
+        }
+        OpenList { start: self.out.len(), outer }
+    }
+
+    #[inline]
+    pub fn close_list(&mut self, OpenList { start, outer }: OpenList) {
+        self.form = outer;
+        if outer == Form::Row {
+            let length = (self.out.len() - start) as u32;
+            self.out[start - 4..start].copy_from_slice(&length.to_le_bytes());
+        } else {
+            self.out.push(tag::END);
+        }
+    }
+
+    /// Ends what was pushed as the entries of a [`map`](Self::map).
+    pub fn close_map(&mut self, open: OpenList) {
+        self.sort_entries(open.start);
+        self.close_list(open);
     }
 
     /// Packs a map from the keys and values that `entries` pushes in turn. They may come in any

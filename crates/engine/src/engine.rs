@@ -316,6 +316,7 @@ impl Changer<'_> {
             Change::DropQuery(id) => runtime.stop_query(id)?,
             Change::SetPaused(id, true) => runtime.pause_query(id)?,
             Change::SetPaused(id, false) => runtime.resume_query(id)?,
+            Change::PutFunction(_) | Change::DropFunction(_) => {}
             Change::PutDashboard(_) | Change::DropDashboard(_) => {}
             Change::PutType(..) | Change::DropType(_) | Change::SetHistory(..) => {}
         }

@@ -22,4 +22,5 @@ pub use context::Context;
 pub use error::{EvalError, Outcome, TypeError};
 pub use eval::{Compiled, write_text};
 pub use expr::{Arithmetic, Comparison, Conversion, Expr, Op, Overflow, Semantics};
+pub use function::custom::{Custom, Fold, Implementation, Written};
 pub use function::{Function, Kind, Overload, Param};

@@ -105,6 +105,7 @@ fn has_run(statement: &Statement, text: &str, recovered: &Catalog) -> bool {
                 _ => true,
             })
         }
+        Statement::CreateFunction(_) => recovered.functions().any(|old| old.statement == text),
         Statement::CreateType { name, .. } => recovered.types().contains_key(&name.name),
         _ => {
             recovered.entries().any(|entry| entry.statement == text)

@@ -3,6 +3,7 @@
 mod assert;
 mod describe;
 mod files;
+mod functions;
 mod modify;
 mod prepared;
 mod print;
@@ -177,6 +178,12 @@ impl Session {
             Statement::DropType { name, if_exists } => {
                 self.change(statement, text, |p| p.drop_type(name, *if_exists))
             }
+            Statement::CreateFunction(create) => {
+                self.change(statement, text, |p| p.create_function(create))
+            }
+            Statement::DropFunction { name, if_exists } => {
+                self.change(statement, text, |p| p.drop_function(name, *if_exists))
+            }
             Statement::Dashboard(action) => self.change(statement, text, |p| p.dashboard(action)),
             Statement::Alter { kind, name, add } => {
                 self.change(statement, text, |p| p.alter(*kind, name, add))
@@ -189,7 +196,9 @@ impl Session {
             Statement::DescribeAll { kind, extended } => {
                 report(self.describe_all(*kind, *extended))
             }
-            Statement::DescribeFunction(name) => report(show::function(name)),
+            Statement::DescribeFunction(name) => {
+                report(functions::named(name, &self.engine.catalog()).map(Report::Function))
+            }
             Statement::Explain { analyze: true, statement } => {
                 report(self.analyze(statement, text))
             }

@@ -54,6 +54,8 @@ impl Rehearsal {
             _ if self.is_lost => Ok(()),
             CreateSource(_)
             | CreateAs(_)
+            | CreateFunction(_)
+            | DropFunction { .. }
             | CreateType { .. }
             | InsertSelect { .. }
             | Dashboard(_)

@@ -2,11 +2,11 @@
 
 use freshet_connectors::log::{Offsets, TopicInfo};
 use freshet_data::{Field, Type};
-use freshet_expr::Function;
 use freshet_plan::{QueryId, Role, WindowedKey};
 use freshet_sql::ast::RelationKind;
 use freshet_sql::{Dashboard, RelationEntry, ShownSetting};
 
+pub use super::functions::FunctionFacts;
 pub use super::table::Table;
 use crate::runtime::QueryStatus;
 
@@ -26,8 +26,8 @@ pub enum Report {
         extended: bool,
     },
     Properties(Vec<ShownSetting>),
-    Functions(Vec<&'static Function>),
-    Function(&'static Function),
+    Functions(Vec<FunctionFacts>),
+    Function(FunctionFacts),
     Types(Vec<(String, Type)>),
     Dashboards(Vec<Dashboard>),
     Variables(Vec<(String, String)>),

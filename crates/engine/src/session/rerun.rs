@@ -1,7 +1,7 @@
 //! Running a script again on an engine that has recovered what the script made.
 //!
-//! The catalog keeps, for each relation, type and dashboard, the statements that made it what it is. Each
-//! that was there when the engine started may be repeated once in a session, to no effect.
+//! The catalog keeps, for each named thing, the statements that made it what it is. Each that was
+//! there when the engine started may be repeated once in a session, to no effect.
 
 use std::collections::BTreeMap;
 
@@ -59,7 +59,7 @@ impl Seen {
         Ok(definition)
     }
 
-    /// The relation, type or dashboard whose history the statement belongs to.
+    /// The relation, type, function or dashboard whose history the statement belongs to.
     fn subject(&self, Attempt { statement, catalog, .. }: &Attempt<'_>) -> Option<String> {
         match statement {
             Statement::CreateSource(create) => Some(create.name.name.clone()),
@@ -70,6 +70,12 @@ impl Seen {
             // No relation's name has a space.
             Statement::CreateType { name, .. } | Statement::DropType { name, .. } => {
                 Some(format!("type {}", name.name.to_uppercase()))
+            }
+            Statement::CreateFunction(create) => {
+                Some(format!("function {}", create.name.name.to_uppercase()))
+            }
+            Statement::DropFunction { name, .. } => {
+                Some(format!("function {}", name.name.to_uppercase()))
             }
             Statement::Dashboard(dashboard) => Some(format!("dashboard {}", dashboard.name)),
             Statement::Control { action: QueryAction::Terminate, query: Some(id) } => {
@@ -109,10 +115,18 @@ impl Seen {
     fn history_after(&self, attempt: &Attempt<'_>, subject: &str) -> Vec<Executed> {
         let mut history = attempt.catalog.history(subject).to_vec();
         match (attempt.statement, dashboard_action(attempt.statement)) {
-            (Statement::Drop { .. } | Statement::DropType { .. }, _)
+            (
+                Statement::Drop { .. }
+                | Statement::DropType { .. }
+                | Statement::DropFunction { .. },
+                _,
+            )
             | (_, Some(DashboardAction::Drop { .. })) => return Vec::new(),
             // A definition that another script gave is no longer met by this one's.
-            (Statement::CreateSource(_) | Statement::CreateAs(_), _)
+            (
+                Statement::CreateSource(_) | Statement::CreateAs(_) | Statement::CreateFunction(_),
+                _,
+            )
             | (_, Some(DashboardAction::Create { .. } | DashboardAction::DropPanel(_))) => {
                 let seen = self.0.get(subject).map_or(&[][..], Vec::as_slice);
                 history.retain(|old| !defines(old) || seen.contains(old));
@@ -131,6 +145,9 @@ fn essence(mut statement: Statement) -> Statement {
             (create.or_replace, create.if_not_exists) = (false, false)
         }
         Statement::CreateAs(create) => (create.or_replace, create.if_not_exists) = (false, false),
+        Statement::CreateFunction(create) => {
+            (create.or_replace, create.if_not_exists) = (false, false)
+        }
         Statement::CreateType { if_not_exists, .. } => *if_not_exists = false,
         Statement::Dashboard(DashboardStatement {
             action: DashboardAction::Create { or_replace, if_not_exists, .. },

@@ -1,7 +1,6 @@
-//! `SHOW` and `DESCRIBE FUNCTION`.
+//! `SHOW`.
 
-use freshet_expr::Function;
-use freshet_sql::ast::{Ident, Listing, RelationKind};
+use freshet_sql::ast::{Listing, RelationKind};
 use freshet_sql::{Catalog, Code, RelationEntry};
 
 use super::Session;
@@ -43,7 +42,7 @@ impl Session {
                 Report::Topics { topics: topics.collect::<Result<_>>()?, extended }
             }
             Listing::Properties => Report::Properties(self.settings().shown()),
-            Listing::Functions => Report::Functions(Function::all().collect()),
+            Listing::Functions => Report::Functions(super::functions::all(&engine.catalog())),
             Listing::Types => Report::Types(engine.catalog().types().clone().into_iter().collect()),
             Listing::Dashboards => {
                 Report::Dashboards(engine.catalog().dashboards().values().cloned().collect())
@@ -87,11 +86,4 @@ fn is_internal(topic: &str) -> bool {
     const PREFIXES: &[&str] = &["__", "_confluent", "_freshet"];
     const NAMES: &[&str] = &["_schemas", "connect-configs", "connect-offsets", "connect-status"];
     NAMES.contains(&topic) || PREFIXES.iter().any(|prefix| topic.starts_with(prefix))
-}
-
-pub(super) fn function(name: &Ident) -> Result<Report> {
-    Function::named(&name.name).map(Report::Function).map_err(|why| {
-        let error = freshet_sql::Error::new(Code::UndefinedFunction, why.message).at(name.span);
-        freshet_sql::Error { hint: why.hint, ..error }.into()
-    })
 }

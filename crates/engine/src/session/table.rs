@@ -1,11 +1,10 @@
 //! Reports as plain tables, for clients that only show rows.
 
 use freshet_data::{Datum, Field, Type, Value, text};
-use freshet_expr::{Function, Kind};
 use freshet_plan::{EventTime, Location, Relation, Role, WindowedKey};
 use freshet_sql::ast::RelationKind;
 
-use super::report::{Description, Explanation, Report, RunningQuery, Topic};
+use super::report::{Description, Explanation, FunctionFacts, Report, RunningQuery, Topic};
 use crate::runtime::{QueryState, QueryStatus};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -118,7 +117,7 @@ impl Report {
             Self::Functions(functions) => {
                 over(functions)
                     .column("NAME", |function| function.name.to_owned())
-                    .column("TYPE", |function| function_kind(function).to_owned())
+                    .column("TYPE", |function| function.kind.to_owned())
                     .column("CATEGORY", |function| function.category.to_owned())
                     .table
             }
@@ -270,26 +269,20 @@ fn watermarks(statuses: &[QueryStatus]) -> Table {
         .table
 }
 
-fn function_kind(function: &Function) -> &'static str {
-    match function.kind {
-        Kind::Scalar => "SCALAR",
-        Kind::Aggregate => "AGGREGATE",
-        Kind::Table => "TABLE",
-    }
-}
-
-fn function_facts(function: &Function) -> Table {
-    let (name, (call, result)) = (function.name, function.example);
+fn function_facts(function: &FunctionFacts) -> Table {
+    let name = &function.name;
     let mut facts = vec![
-        ("name", name.to_owned()),
-        ("type", function_kind(function).to_owned()),
-        ("description", function.doc.to_owned()),
-        ("example", format!("{call} gives {result}")),
+        ("name", name.clone()),
+        ("type", function.kind.to_owned()),
+        ("description", function.description.clone()),
     ];
-    facts.extend(function.aliases.iter().map(|alias| ("alias", (*alias).to_owned())));
     facts.extend(
-        function.overloads.iter().map(|overload| ("signature", format!("{name}{overload}"))),
+        function.example.map(|(call, result)| ("example", format!("{call} gives {result}"))),
     );
+    facts.extend(function.aliases.iter().map(|alias| ("alias", (*alias).to_owned())));
+    facts.extend(function.signatures.iter().map(|(parameters, returns)| {
+        ("signature", format!("{name}({}) -> {returns}", parameters.join(", ")))
+    }));
     facts.dedup();
     let names = over(&facts).column("PROPERTY", |(name, _)| (*name).to_owned());
     names.column("VALUE", |(_, value)| value.clone()).table

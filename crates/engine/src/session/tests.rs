@@ -127,3 +127,32 @@ fn files_are_found_beside_the_script_and_never_overwritten() {
     let missing = run(&mut session, "CREATE STREAM u (a INT) WITH (FILE='absent.csv')");
     assert!(missing.unwrap_err().to_string().contains("no such file"));
 }
+
+#[test]
+fn functions_are_inlined_listed_and_dropped() {
+    let mut session = session(
+        "CREATE FUNCTION twice(x INT) RETURNS INT RETURN x * 2;
+         CREATE FUNCTION plus(xs ARRAY<INT>, n INT) RETURNS ARRAY<INT>
+           RETURN TRANSFORM(xs, x => x + twice(n));",
+    );
+    let mut run = |script: &str| run(&mut session, script).map_err(|error| error.to_string());
+    // The caller's lambda and the body's must not share a parameter.
+    let nested = "SELECT TRANSFORM(ARRAY[10], y => plus(ARRAY[1], y)[1])[1]";
+    assert_eq!(run(nested).unwrap(), ["21"]);
+    assert!(run("SHOW FUNCTIONS").unwrap().contains(&"TWICE|SCALAR|SQL functions".to_owned()));
+    for (refused, why) in [
+        ("SELECT twice(1, 2)", "takes 1 argument"),
+        ("SELECT twice('a')", "expected INTEGER"),
+        ("SELECT plus(ARRAY[1], CAST(RANDOM() AS INT))", "more than once"),
+        ("CREATE FUNCTION twice() RETURNS INT RETURN 1", "already exists"),
+        ("CREATE FUNCTION abs() RETURNS INT RETURN 1", "built in"),
+        ("CREATE FUNCTION f(x INT) RETURNS INT RETURN f(x)", "does not exist"),
+        ("CREATE FUNCTION f(x INT) RETURNS INT RETURN SUM(x)", "cannot be used"),
+    ] {
+        assert!(run(refused).unwrap_err().contains(why), "{refused}");
+    }
+    let square = "CREATE OR REPLACE FUNCTION twice(x INT) RETURNS INT RETURN twice(x) + twice(x);";
+    assert!(run(&square.repeat(30)).unwrap_err().contains("200000 parts"));
+    assert_eq!(run(&format!("DROP FUNCTION twice; {nested}")).unwrap(), ["21"]);
+    assert!(run("SELECT twice(1)").unwrap_err().contains("does not exist"));
+}

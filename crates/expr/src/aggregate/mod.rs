@@ -6,6 +6,7 @@
 mod cardinality;
 mod column;
 mod exact;
+mod folded;
 mod functions;
 mod held;
 mod lists;
@@ -23,6 +24,7 @@ use serde::{Deserialize, Serialize};
 pub use column::Accumulators;
 pub use functions::EXAMPLE_ROWS;
 pub(crate) use functions::FUNCTIONS;
+pub(crate) use resolve::custom;
 
 use crate::function::Body;
 use crate::{Context, Expr, Function, Outcome, Semantics, TypeError};
@@ -69,11 +71,15 @@ enum Method {
     Best(Best),
     Tally(Tally),
     Cardinality(Cardinality),
+    /// The [`Fold`](crate::Fold) that is registered under the call's name.
+    Custom {
+        is_order_sensitive: bool,
+    },
 }
 
-/// Evaluates `$body` with the [`Aggregate`] that a method holds.
+/// Evaluates `$body` with the [`Aggregate`] that a method holds, or else `$custom`.
 macro_rules! with_aggregate {
-    ($method:expr, $aggregate:ident => $body:expr) => {
+    ($method:expr, $aggregate:ident => $body:expr, $pattern:pat => $custom:expr) => {
         match $method {
             Method::Count($aggregate) => $body,
             Method::Extreme($aggregate) => $body,
@@ -96,6 +102,7 @@ macro_rules! with_aggregate {
             Method::Best($aggregate) => $body,
             Method::Tally($aggregate) => $body,
             Method::Cardinality($aggregate) => $body,
+            $pattern => $custom,
         }
     };
 }
@@ -137,7 +144,7 @@ impl AggregateCall {
             message: format!("{}: {}", function.name, error.message),
             ..error
         })?;
-        let call = Self {
+        let mut call = Self {
             args: resolved.args.into_iter().map(|arg| arg.contained(semantics)).collect(),
             distinct: (distinct || resolved.counts_distinct)
                 && !matches!(resolved.method, Method::Extreme(_)),
@@ -147,6 +154,10 @@ impl AggregateCall {
             method: resolved.method,
             ty: resolved.ty.unwrap_or(ty),
         };
+        if let Method::Custom { .. } = call.method {
+            let is_order_sensitive = folded::implementation(&call).is_order_sensitive();
+            call.method = Method::Custom { is_order_sensitive };
+        }
         match call.method {
             Method::CollectList(_) if distinct => {
                 Self::new("COLLECT_SET", call.args, false, call.filter, semantics)
@@ -178,12 +189,14 @@ impl AggregateCall {
 
     /// Whether the function accepts negative diffs, `distinct` aside.
     pub fn is_retractable(&self) -> bool {
-        with_aggregate!(&self.method, aggregate => aggregate.is_retractable())
+        with_aggregate!(&self.method, aggregate => aggregate.is_retractable(),
+            Method::Custom { .. } => false)
     }
 
     /// Whether rows must come in the order of their positions, after the state of those before.
     pub fn is_order_sensitive(&self) -> bool {
-        with_aggregate!(&self.method, aggregate => aggregate.is_order_sensitive())
+        with_aggregate!(&self.method, aggregate => aggregate.is_order_sensitive(),
+            Method::Custom { is_order_sensitive } => *is_order_sensitive)
     }
 
     pub fn extreme(&self) -> Option<Extreme> {
@@ -203,7 +216,8 @@ impl AggregateCall {
     }
 
     fn plain_accumulators(&self) -> Box<dyn Accumulators> {
-        with_aggregate!(&self.method, aggregate => column::new(aggregate))
+        with_aggregate!(&self.method, aggregate => column::new(aggregate),
+            Method::Custom { .. } => Box::new(folded::Folded::new(self)))
     }
 
     /// The result for a state that this call's accumulators saved.
@@ -215,7 +229,8 @@ impl AggregateCall {
     }
 
     fn finish_plain<'a>(&self, state: Datum<'a>, cx: &'a Context) -> Outcome<'a> {
-        with_aggregate!(&self.method, aggregate => aggregate.finish(state, &self.ty, cx))
+        with_aggregate!(&self.method, aggregate => aggregate.finish(state, &self.ty, cx),
+            Method::Custom { .. } => folded::finish(self, state, cx))
     }
 
     /// Shows columns by these names.

@@ -56,6 +56,10 @@ pub(super) fn count(args: Vec<Expr>, _: Semantics) -> Resolution {
     Ok(Resolved::new(Method::Count(Count), args))
 }
 
+pub(crate) fn custom(args: Vec<Expr>, _: Semantics) -> Resolution {
+    Ok(Resolved::new(Method::Custom { is_order_sensitive: false }, args))
+}
+
 pub(super) fn count_distinct(args: Vec<Expr>, semantics: Semantics) -> Resolution {
     match semantics {
         Semantics::Standard => Ok(Resolved { counts_distinct: true, ..count(args, semantics)? }),

@@ -6,13 +6,14 @@ use freshet_data::Datum;
 
 use super::{Env, Frame, Node, code, nodes};
 use crate::function::Body;
+use crate::function::custom::missing;
 use crate::{Context, Expr, Op, Outcome};
 
 /// A call with no more arguments than this keeps them on the stack.
 const INLINE_ARGUMENTS: usize = 4;
 
-pub(super) fn call(expr: &Expr) -> Node {
-    let overload = expr.overload().expect("a call names a declared overload");
+pub(super) fn call(name: &str, expr: &Expr) -> Node {
+    let overload = expr.overload().unwrap_or_else(|| missing(name));
     let (args, strict) = (nodes(&expr.args), !overload.takes_nulls);
     match overload.body {
         Body::Eval(eval) => code(args, move |args, env| invoke(args, env, strict, eval)),

@@ -96,7 +96,7 @@ impl Node {
             Op::Unit(milliseconds) => Self::Plain(Datum::Int(*milliseconds)),
             Op::Variable(number) => call::variable(*number),
             Op::Lambda { .. } => Self::new(&args[0]),
-            Op::Call { .. } => call::call(expr),
+            Op::Call { name, .. } => call::call(name, expr),
             Op::And => logic::junction(args, false),
             Op::Or => logic::junction(args, true),
             Op::Not => {

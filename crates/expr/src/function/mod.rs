@@ -1,5 +1,6 @@
 //! How a function is declared. One [`Function`] feeds type checking, evaluation and the docs.
 
+pub(crate) mod custom;
 mod param;
 mod resolve;
 
@@ -171,7 +172,7 @@ impl fmt::Display for Overload {
     }
 }
 
-static REGISTRY: LazyLock<BTreeMap<&str, &Function>> = LazyLock::new(|| {
+static BUILT_IN: LazyLock<BTreeMap<&str, &Function>> = LazyLock::new(|| {
     let mut registry = BTreeMap::new();
     for function in scalar::FAMILIES.iter().copied().flatten().chain(aggregate::FUNCTIONS) {
         for &name in function.aliases.iter().chain([&function.name]) {
@@ -182,21 +183,22 @@ static REGISTRY: LazyLock<BTreeMap<&str, &Function>> = LazyLock::new(|| {
 });
 
 impl Function {
-    /// Every function, in the order of their names.
+    /// Every built-in function, in the order of their names.
     pub fn all() -> impl Iterator<Item = &'static Function> {
-        REGISTRY.iter().filter(|(name, function)| **name == function.name).map(|(_, f)| *f)
+        BUILT_IN.iter().filter(|(name, function)| **name == function.name).map(|(_, f)| *f)
     }
 
     /// The function with this name or alias, in any case.
     pub fn find(name: &str) -> Option<&'static Function> {
-        REGISTRY.get(name.to_ascii_uppercase().as_str()).copied()
+        let name = name.to_ascii_uppercase();
+        BUILT_IN.get(name.as_str()).copied().or_else(|| custom::Custom::declaration(&name))
     }
 
     /// As [`find`](Self::find), with an error that suggests a similar name.
     pub fn named(name: &str) -> Result<&'static Function, TypeError> {
         Self::find(name).ok_or_else(|| {
             TypeError::new(format!("function {name} does not exist"))
-                .suggest(name, REGISTRY.keys().copied())
+                .suggest(name, BUILT_IN.keys().copied())
         })
     }
 }

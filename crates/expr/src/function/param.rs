@@ -21,6 +21,8 @@ pub enum Param {
     Unit,
     /// A value of any type, unconverted.
     Any,
+    /// This type, or one that widens to it.
+    Exact(&'static Type),
     /// Type variables. The arguments that share one are widened to their common type.
     T,
     U,
@@ -45,6 +47,7 @@ impl Param {
             Self::Date => Type::Date,
             Self::Time => Type::Time,
             Self::Timestamp => Type::Timestamp,
+            Self::Exact(ty) => ty.clone(),
             _ => return None,
         })
     }
@@ -59,6 +62,7 @@ impl fmt::Display for Param {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Int => f.write_str("INTEGER"),
+            Self::Exact(ty) => ty.fmt(f),
             Self::Array(item) => write!(f, "ARRAY<{item}>"),
             Self::Map(key, value) => write!(f, "MAP<{key}, {value}>"),
             Self::Lambda(params, result) => {

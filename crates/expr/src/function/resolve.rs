@@ -26,6 +26,7 @@ impl Bindings {
             (Param::Unit | Param::Lambda(..), _) => None,
             (Param::Any, _) => Some(ANY_COST),
             (_, Type::Null) => Some(0),
+            (Param::Exact(exact), _) => (common_type(ty, exact)? == *exact).then_some(0),
             (Param::Array(param), Type::Array(item)) => self.accept(*param, item),
             (Param::Map(key_param, value_param), Type::Map(key, value)) => {
                 Some(self.accept(*key_param, key)? + self.accept(*value_param, value)?)

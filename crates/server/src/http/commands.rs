@@ -66,6 +66,8 @@ pub fn command_id(statement: &Statement) -> String {
         Statement::Alter { kind, name, .. } => format!("{}/{}/alter", noun(kind), name.name),
         Statement::CreateType { name, .. } => format!("type/{}/create", name.name),
         Statement::DropType { name, .. } => format!("type/{}/drop", name.name),
+        Statement::CreateFunction(new) => format!("function/{}/create", new.name.name),
+        Statement::DropFunction { name, .. } => format!("function/{}/drop", name.name),
         Statement::CreateIndex { name, on, .. } => {
             format!("index/{}/create", name.as_ref().unwrap_or(on).name)
         }

@@ -1,9 +1,10 @@
 //! Reports as the JSON that ksqlDB's clients read.
 
 use freshet_data::{Field, Type};
-use freshet_engine::report::{Description, Explanation, Report, RunningQuery, Topic};
+use freshet_engine::report::{
+    Description, Explanation, FunctionFacts, Report, RunningQuery, Topic,
+};
 use freshet_engine::runtime::QueryState;
-use freshet_expr::Function;
 use freshet_formats::{JsonWriter, Spelling};
 use freshet_plan::{EventTime, Relation, Role, WindowedKey};
 use freshet_sql::ast::RelationKind;
@@ -65,7 +66,7 @@ pub fn report(report: &Report, server: &Server) -> (&'static str, Value) {
         Report::Properties(settings) => ("properties", properties(settings, server)),
         Report::Functions(all) => {
             let listed =
-                |f: &&Function| json!({"name": f.name, "type": kind(f), "category": f.category});
+                |f: &FunctionFacts| json!({"name": f.name, "type": f.kind, "category": f.category});
             ("function_names", json!({"functions": each(all, listed)}))
         }
         Report::Function(one) => ("describe_function", function(one)),
@@ -270,29 +271,20 @@ fn properties(settings: &[ShownSetting], server: &Server) -> Value {
     })
 }
 
-fn kind(function: &Function) -> &'static str {
-    match function.kind {
-        freshet_expr::Kind::Scalar => "SCALAR",
-        freshet_expr::Kind::Aggregate => "AGGREGATE",
-        freshet_expr::Kind::Table => "TABLE",
-    }
-}
-
-fn function(function: &Function) -> Value {
-    let overloads = each(function.overloads, |overload| {
-        let types = overload.parameters();
-        let arguments = each(&types, |ty| {
+fn function(function: &FunctionFacts) -> Value {
+    let overloads = each(&function.signatures, |(types, returns)| {
+        let arguments = each(types, |ty| {
             let (ty, variadic) = (ty.trim_end_matches("..."), ty.ends_with("..."));
             json!({"name": "", "type": ty, "description": "", "isVariadic": variadic})
         });
         json!({
             "arguments": arguments, "argumentTypes": types,
-            "returnType": overload.returns().to_string(), "description": function.doc,
+            "returnType": returns, "description": function.description,
         })
     });
     json!({
-        "name": function.name, "description": function.doc, "author": "Freshet",
-        "version": super::info::VERSION, "path": "internal", "type": kind(function),
+        "name": function.name, "description": function.description, "author": "Freshet",
+        "version": super::info::VERSION, "path": "internal", "type": function.kind,
         "functions": overloads,
     })
 }

@@ -14,6 +14,7 @@ pub enum Statement {
         ty: DataType,
         if_not_exists: bool,
     },
+    CreateFunction(Box<CreateFunction>),
     CreateIndex {
         name: Option<Ident>,
         on: Ident,
@@ -50,6 +51,10 @@ pub enum Statement {
         delete_topic: bool,
     },
     DropType {
+        name: Ident,
+        if_exists: bool,
+    },
+    DropFunction {
         name: Ident,
         if_exists: bool,
     },
@@ -220,4 +225,15 @@ pub enum Assertion {
         subject: Option<String>,
         id: Option<u64>,
     },
+}
+
+/// `CREATE FUNCTION name(parameters) RETURNS type RETURN body`
+#[derive(Clone, Debug, PartialEq)]
+pub struct CreateFunction {
+    pub name: Ident,
+    pub or_replace: bool,
+    pub if_not_exists: bool,
+    pub parameters: Vec<(Ident, DataType)>,
+    pub returns: DataType,
+    pub body: Expr,
 }

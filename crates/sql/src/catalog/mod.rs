@@ -1,9 +1,10 @@
-//! What has been created: relations, persistent queries, types and dashboards.
+//! What has been created: relations, persistent queries, types, functions and dashboards.
 //!
 //! Invariant: every relation that a query or another relation names is in the catalog. Planning
 //! keeps it, by refusing the statements that would break it.
 
 mod dashboard;
+mod function;
 mod history;
 mod processing_log;
 mod types;
@@ -15,6 +16,7 @@ use freshet_plan::{Kind, Millis, Query, QueryId, Relation, RelationId};
 use serde::{Deserialize, Serialize};
 
 pub use dashboard::{Chart, Dashboard, Panel};
+pub use function::SqlFunction;
 pub use history::Executed;
 
 use crate::ast::{Ident, RelationKind};
@@ -26,6 +28,8 @@ pub struct Catalog {
     names: BTreeMap<String, RelationId>,
     queries: BTreeMap<QueryId, QueryEntry>,
     types: BTreeMap<String, Type>,
+    #[serde(default)]
+    functions: BTreeMap<String, SqlFunction>,
     dashboards: BTreeMap<String, Dashboard>,
     histories: BTreeMap<String, Vec<Executed>>,
     next_relation: u32,
@@ -80,6 +84,9 @@ pub enum Change {
     SetPaused(QueryId, bool),
     PutType(String, Type),
     DropType(String),
+    /// Adds a function, or replaces the one with its name.
+    PutFunction(Box<SqlFunction>),
+    DropFunction(String),
     /// Adds a dashboard, or replaces the one with its name.
     PutDashboard(Dashboard),
     DropDashboard(String),
@@ -168,6 +175,16 @@ impl Catalog {
         self.entries().filter(move |entry| entry.sources.contains(&id))
     }
 
+    /// In the order of their names.
+    pub fn functions(&self) -> impl Iterator<Item = &SqlFunction> {
+        self.functions.values()
+    }
+
+    /// The function with this name, in any case.
+    pub fn function(&self, name: &str) -> Option<&SqlFunction> {
+        self.functions.get(&name.to_uppercase())
+    }
+
     pub fn dashboards(&self) -> &BTreeMap<String, Dashboard> {
         &self.dashboards
     }
@@ -204,6 +221,8 @@ impl Catalog {
                 }
             }
             Change::PutType(name, ty) => drop(self.types.insert(name, ty)),
+            Change::PutFunction(new) => drop(self.functions.insert(new.name.clone(), *new)),
+            Change::DropFunction(name) => drop(self.functions.remove(&name)),
             Change::PutDashboard(new) => drop(self.dashboards.insert(new.name.clone(), new)),
             Change::DropDashboard(name) => drop(self.dashboards.remove(&name)),
             Change::DropType(name) => drop(self.types.remove(&name)),

@@ -40,6 +40,9 @@ impl Parser<'_> {
         if self.eat("DASHBOARD") {
             return self.create_dashboard(or_replace);
         }
+        if self.eat("FUNCTION") {
+            return self.create_function(or_replace);
+        }
         let read_only = self.eat("SOURCE");
         let kind = self.one_of(if read_only { &RELATIONS[..2] } else { RELATIONS })?;
         let (if_not_exists, name) = (self.if_not_exists()?, self.name()?);
@@ -169,6 +172,8 @@ impl Parser<'_> {
             Ok(self.connector())
         } else if self.eat("DASHBOARD") {
             self.drop_dashboard()
+        } else if self.eat("FUNCTION") {
+            Ok(Statement::DropFunction { if_exists: self.eat("IF EXISTS"), name: self.name()? })
         } else if self.eat("TYPE") {
             Ok(Statement::DropType { if_exists: self.eat("IF EXISTS"), name: self.name()? })
         } else if self.eat("INDEX") {

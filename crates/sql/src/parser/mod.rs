@@ -10,6 +10,7 @@ mod dashboard;
 mod duration;
 mod expr;
 mod from;
+mod function;
 mod lexer;
 mod literal;
 mod query;

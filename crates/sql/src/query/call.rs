@@ -19,8 +19,18 @@ pub(super) fn has_aggregate(expr: &ast::Expr) -> bool {
         || expr.children().into_iter().any(has_aggregate)
 }
 
+/// Whether a call of this name means something whatever the catalog holds.
+pub(crate) fn is_provided(name: &str) -> bool {
+    const FORMS: &[&str] = &["ARRAY", "CAST", "EXTRACT", "MAP", "STRUCT", "UNNEST"];
+    let name = name.to_uppercase();
+    Function::find(&name).is_some() || WINDOW_FUNCTIONS.contains(&&*name) || FORMS.contains(&&*name)
+}
+
 impl ExprBinder<'_> {
     pub fn call(&mut self, call: &Call, span: Span) -> Result<Expr> {
+        if let Some(function) = self.binder.catalog.function(&call.name.name) {
+            return self.inline(function, call, span);
+        }
         if let Some(over) = &call.over {
             return self.window_call(call, over, span);
         }

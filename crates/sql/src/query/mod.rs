@@ -10,6 +10,7 @@ mod decorrelate;
 mod expr;
 mod filter;
 mod group;
+mod inline;
 mod interval;
 mod items;
 mod join;
@@ -49,6 +50,9 @@ use self::scope::Scope;
 use self::shared::Shared;
 pub(crate) use self::window::longest_wait;
 use self::with::CommonTables;
+pub(crate) use call::is_provided;
+pub(crate) use inline::bind_body;
+
 use crate::{Catalog, Code, Error, Result, Settings, Span, ast};
 
 /// What a persistent query writes to.

@@ -8,6 +8,7 @@ mod dashboard;
 mod derived;
 mod encodings;
 mod file;
+mod function;
 mod insert;
 mod modify;
 mod properties;
