@@ -203,7 +203,7 @@ fn no_read_shows_half_a_transfer() {
     let server = Server::start(&sandbox, &[]);
     server.ksql(
         "CREATE STREAM moves (account INT KEY, amount INT)
-           WITH (KAFKA_TOPIC='moves', VALUE_FORMAT='JSON', PARTITIONS=1);
+           WITH (KAFKA_TOPIC='moves', VALUE_FORMAT='JSON', PARTITIONS=4);
          CREATE TABLE balances AS SELECT account, SUM(amount) AS total FROM moves GROUP BY account;
          INSERT INTO moves VALUES (0, 100);",
     );
@@ -215,6 +215,7 @@ fn no_read_shows_half_a_transfer() {
             let balances = server.rows("SELECT total FROM balances;");
             let totals = balances.as_array().unwrap().iter().map(|row| row[0].as_i64().unwrap());
             assert_eq!(totals.sum::<i64>(), 100, "{balances}");
+            assert_eq!(server.rows("SELECT SUM(amount) FROM moves;"), json!([[100]]));
         }
     });
 }

@@ -29,7 +29,7 @@ use freshet_connectors::log::Log;
 use freshet_data::Value;
 use freshet_formats::registry::Registry;
 use freshet_plan::{Query, QueryId, Relation, RelationId};
-use freshet_sql::{Catalog, Change};
+use freshet_sql::{Catalog, Change, Insert};
 use process::Process;
 pub use results::{Polled, ResultRow, RowBatch, Rows};
 pub use status::{Holder, Progress, QueryState, QueryStatus, SetAside, SetAsideRecord, Status};
@@ -202,7 +202,22 @@ impl Runtime {
         self.open_to_writers(table)?;
         let diff = if delete { -1 } else { 1 };
         self.call(move |coordinator| {
-            rows.iter().try_for_each(|row| coordinator.insert(table, row, None, diff))
+            coordinator.all_or_none(|coordinator| {
+                rows.iter().try_for_each(|row| coordinator.insert(table, row, None, diff))
+            })
+        })
+    }
+
+    /// Writes rows of any streams and tables, all with the same commit.
+    pub fn insert_all(&self, inserts: Vec<Insert>) -> Result<()> {
+        inserts.iter().try_for_each(|insert| self.open_to_writers(insert.relation))?;
+        self.call(move |coordinator| {
+            coordinator.all_or_none(|coordinator| {
+                let mut rows = inserts.iter().flat_map(|to| to.rows.iter().map(move |r| (to, r)));
+                rows.try_for_each(|(to, row)| {
+                    coordinator.insert(to.relation, &row.values, row.time, 1)
+                })
+            })
         })
     }
 

@@ -135,6 +135,8 @@ pub struct PartitionShare {
     pub high: i64,
     /// Records up to here are known to exist, so they are worth a short wait.
     pub expected: u64,
+    /// Records up to here are read whatever the budget, and are worth a long wait.
+    pub least: u64,
     pub end: Option<u64>,
 }
 

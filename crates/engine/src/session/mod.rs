@@ -339,7 +339,7 @@ impl Session {
             let _unchanging = self.engine.changer();
             let insert =
                 self.plan("", |planner| Ok(planner.insert_values(target, columns, rows)?))?;
-            prepared::hand_over(runtime, insert)?;
+            runtime.insert_all(vec![insert])?;
         }
         if self.engine.is_following() {
             runtime.commit_and_apply()?;

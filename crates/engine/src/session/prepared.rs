@@ -9,7 +9,7 @@ use freshet_sql::{
 };
 
 use super::Session;
-use crate::runtime::{Rows, Runtime};
+use crate::runtime::Rows;
 use crate::{Error, Result};
 
 /// What is known of a statement before its parameters have values.
@@ -207,19 +207,10 @@ impl Session {
                 let message = "the rows' stream or table was changed before they were committed";
                 return Err(Error::Failed(message.into()));
             }
-            writes.inserts.into_iter().try_for_each(|insert| hand_over(runtime, insert))?;
+            runtime.insert_all(writes.inserts)?;
         }
         Ok(runtime.commit_and_apply()?)
     }
-}
-
-/// Rows that take the clock's time go together, so that they share one epoch and one commit.
-pub(super) fn hand_over(runtime: &Runtime, Insert { relation, rows }: Insert) -> Result<()> {
-    let mut rows = rows.into_iter();
-    if rows.as_slice().iter().any(|row| row.time.is_some()) {
-        return Ok(rows.try_for_each(|row| runtime.insert(relation, row.values, row.time))?);
-    }
-    Ok(runtime.modify(relation, rows.map(|row| row.values).collect(), false)?)
 }
 
 fn footprint(value: &Value) -> usize {

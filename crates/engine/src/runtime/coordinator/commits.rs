@@ -88,6 +88,7 @@ impl Coordinator {
         } else {
             Duration::ZERO
         });
+        self.fence_inserts();
         let Commits { begun, due, is_wanted, .. } = &mut self.commits;
         (*begun, *due, *is_wanted) = (self.epoch, Instant::now() + interval, false);
     }

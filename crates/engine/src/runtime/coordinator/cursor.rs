@@ -24,6 +24,8 @@ pub struct Partition {
     pub next: u64,
     /// The end, as last heard.
     pub end: u64,
+    /// The next epoch reads at least up to here, where a commit of inserted rows ends.
+    pub owed: u64,
     high: i64,
     /// The clock when it was first found caught up after its last record.
     caught_up_at: Option<i64>,
@@ -36,6 +38,7 @@ impl Partition {
         Self {
             next,
             end,
+            owed: 0,
             high: i64::MIN,
             caught_up_at: (next >= end).then_some(now),
             level_at: now,
@@ -53,6 +56,10 @@ impl Partition {
         if caught_up || earlier.is_some() {
             self.level_at = now;
         }
+    }
+
+    pub fn owes(&self) -> bool {
+        self.next < self.owed
     }
 
     /// Learns of records that the reader has not heard of yet.
@@ -242,11 +249,12 @@ impl Cursor {
     }
 
     /// What the workers are to read: up to `budget` bytes of the partitions that `may_read`, and
-    /// not beyond `limits`.
+    /// not beyond `limits` or `fences`.
     pub fn shares(
         &mut self,
         budget: usize,
         limits: Option<&[u64]>,
+        fences: &[Option<u64>],
         may_read: &dyn Fn(u32) -> bool,
         now: i64,
     ) -> Result<Option<Shares>> {
@@ -267,10 +275,13 @@ impl Cursor {
                 } else {
                     limits.map(|limits| limits[index as usize])
                 };
+                let fence = fences[index as usize].map(|fence| fence.max(partition.next));
+                let end = end.into_iter().chain(fence).min();
                 PartitionShare {
                     partition: index,
                     high: partition.high,
-                    expected: partition.end,
+                    expected: partition.end.max(partition.owed),
+                    least: partition.owed.min(end.unwrap_or(u64::MAX)),
                     end,
                 }
             };

@@ -7,6 +7,7 @@ use freshet_dataflow::{Epoch, Standing};
 
 use super::Coordinator;
 use super::commits::Uncommitted;
+use super::cursor::Partition;
 use crate::runtime::Result;
 use crate::runtime::committer::{Part, Work};
 use crate::runtime::protocol::{Command, Consumed, CursorId, CursorMark, CursorRead, Done, Report};
@@ -74,8 +75,10 @@ impl Coordinator {
         let now = self.process.now();
         let timer = self.timer().filter(|_| reads);
         let backlog = self.cursors.iter().filter(|(id, cursor)| {
-            let mut behind =
-                (0..).zip(&cursor.partitions).filter(|(_, partition)| !partition.is_caught_up());
+            let mut behind = (0..).zip(&cursor.partitions).filter(|&(index, partition)| {
+                let limit = self.inserts.limit(cursor, index);
+                !partition.is_caught_up() && limit.is_none_or(|limit| partition.next < limit)
+            });
             cursor.is_active()
                 && behind.any(|(index, _)| restraints.allows(**id, cursor.relation.id.0, index))
         });
@@ -137,8 +140,9 @@ impl Coordinator {
         let (limits, waiting_leaders) = self.pace_cursors();
         let mut reads = Vec::new();
         for (&id, cursor) in &mut self.cursors {
+            let owes = cursor.partitions.iter().any(Partition::owes);
             if !cursor.is_active()
-                || waiting_leaders.contains(&id)
+                || waiting_leaders.contains(&id) && !owes
                 || restraints.stopped.contains(&id)
             {
                 continue;
@@ -149,8 +153,11 @@ impl Coordinator {
                 None => budget.min(MOST_TOPIC_BUDGET),
             };
             let source = cursor.relation.id.0;
-            let may_read = |partition| restraints.allows(id, source, partition);
-            match cursor.shares(budget, limits.get(&id).map(Vec::as_slice), &may_read, now) {
+            let may_read = |partition| owes || restraints.allows(id, source, partition);
+            let partitions = 0..cursor.partitions.len() as u32;
+            let fences: Vec<_> = partitions.map(|at| self.inserts.limit(cursor, at)).collect();
+            let limits = limits.get(&id).map(Vec::as_slice);
+            match cursor.shares(budget, limits, &fences, &may_read, now) {
                 Ok(shares) => reads.extend(shares.map(|shares| CursorRead { cursor: id, shares })),
                 Err(failure) => cursor.failure = Some(failure.0),
             }

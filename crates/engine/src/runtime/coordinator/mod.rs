@@ -9,6 +9,7 @@ mod dataflow;
 mod epoch;
 mod feeds;
 mod files;
+mod inserts;
 mod opening;
 mod processing_log;
 mod queries;
@@ -31,6 +32,7 @@ use dataflow::Dataflow;
 use freshet_dataflow::{Blob, Chunk, DataflowId};
 use freshet_plan::RelationId;
 use freshet_sql::Catalog;
+use inserts::Inserts;
 use processing_log::ProcessingLog;
 use relations::Known;
 use upkeep::Upkeep;
@@ -75,6 +77,7 @@ pub struct Coordinator {
     topic_writes: HashMap<String, u64>,
     /// The topics that `INSERT … VALUES` has written to.
     inserted: HashSet<String>,
+    inserts: Inserts,
     waiters: Vec<Waiter>,
     /// There is a reason for an epoch besides a known backlog or a timer.
     stirred: bool,
@@ -105,6 +108,7 @@ impl Coordinator {
             own_output: Vec::new(),
             topic_writes: HashMap::new(),
             inserted: HashSet::new(),
+            inserts: Inserts::default(),
             waiters: Vec::new(),
             stirred: false,
             input_has_ended: false,
@@ -135,9 +139,12 @@ impl Coordinator {
 
     fn serve(&mut self) -> Result<std::convert::Infallible> {
         loop {
+            self.release_inserts();
             while let Some(task) = self.tasks.pop_front() {
                 task(self);
             }
+            // A task may have waited for a commit.
+            self.release_inserts();
             self.review_waiters();
             let patience = if self.is_closed { None } else { self.advance()? };
             if self.tasks.is_empty() {

@@ -67,7 +67,10 @@ impl Coordinator {
         if relation.id == processing_log::RELATION {
             self.log.create_topic(log)?;
         }
-        let partitions = opening.in_topic(&log.offsets(topic).map_err(Failure::of)?, now);
+        let mut offsets = log.offsets(topic).map_err(Failure::of)?;
+        let fence = self.inserts.fence(Some(topic)).unwrap_or_default();
+        offsets.iter_mut().zip(fence).for_each(|(offsets, &end)| offsets.stable = end);
+        let partitions = opening.in_topic(&offsets, now);
         let info = self
             .process
             .store

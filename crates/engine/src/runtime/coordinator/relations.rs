@@ -106,6 +106,12 @@ impl Coordinator {
         self.relations.keys().copied().collect()
     }
 
+    /// Keeps the rows that `insert` writes only if it writes them all.
+    pub fn all_or_none(&mut self, insert: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let before = self.own_output.len();
+        insert(self).inspect_err(|_| self.own_output.truncate(before))
+    }
+
     /// With a negative `diff`, writes a tombstone for the row's key.
     pub fn insert(
         &mut self,
@@ -141,6 +147,7 @@ impl Coordinator {
         self.own_output.push((Target::Topic(topic.into()), rows.into()));
         *self.topic_writes.entry(topic.into()).or_default() += 1;
         self.inserted.insert(topic.into());
+        self.inserts.uncommitted.insert(topic.into());
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! One worker's partitions of a cursor on a topic.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use freshet_connectors::log::{self, ErrorKind, Limit, Reader, Record, Waker};
 use freshet_plan::Relation;
@@ -16,6 +16,8 @@ use crate::runtime::{Failure, Result};
 
 /// Read from one partition before the dataflow gets its turn.
 const TURN_BYTES: usize = 128 << 10;
+/// How much longer an epoch waits for the rest of a commit that it must read whole.
+const COMMIT_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct TopicCursor {
     relation: Arc<Relation>,
@@ -104,7 +106,8 @@ impl TopicCursor {
 
         while !open.is_empty() {
             let bytes_before = reading.consumed.bytes;
-            let mut still_open = Vec::new();
+            let (mut still_open, mut deadline) = (Vec::new(), deadline);
+            let long_deadline = deadline + COMMIT_PATIENCE;
             for (share, mut budget, mut high) in open {
                 let partition = share.partition;
                 let mut run = Run::new(self.relation.id.0, partition);
@@ -149,7 +152,10 @@ impl TopicCursor {
                     high,
                     had_records,
                 });
-                if budget > 0 && !caught_up && share.end.is_none_or(|end| next < end) {
+                if next < share.least {
+                    deadline = long_deadline;
+                    still_open.push((share, budget.max(TURN_BYTES), high));
+                } else if budget > 0 && !caught_up && share.end.is_none_or(|end| next < end) {
                     still_open.push((share, budget, high));
                 }
             }
@@ -159,7 +165,8 @@ impl TopicCursor {
                 if left.is_zero() {
                     break;
                 }
-                std::thread::park_timeout(left);
+                // Transaction markers move a reader on without waking it.
+                std::thread::park_timeout(left.min(super::BACKLOG_PATIENCE));
                 (reading.step)();
             }
         }
