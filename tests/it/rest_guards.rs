@@ -184,3 +184,44 @@ fn clients_that_stall_and_queries_that_last_are_ended() {
                    SELECT COUNT(*) FROM up;";
     server.sql("/query", endless, &[]).fails(50000, "--query-timeout");
 }
+
+/// None of them would end in an hour.
+const RUNAWAYS: [&str; 2] = [
+    "SELECT COUNT(*) FROM numbers a JOIN numbers b ON a.n + b.n >= 0 JOIN numbers c ON a.n + b.n + c.n >= 0;",
+    "SELECT COUNT(*) FROM numbers, UNNEST(GENERATE_SERIES(1, 9000)) a (x), UNNEST(GENERATE_SERIES(1, 9000)) b (y) WHERE x + y + n < 0;",
+];
+
+fn with_numbers(sandbox: &Sandbox, flags: &[&str]) -> Server {
+    let server = Server::start(sandbox, flags);
+    let rows: Vec<_> = (0..3000).map(|n| format!("({n}, 0)")).collect();
+    server.ksql(&format!(
+        "CREATE TABLE numbers (n INT PRIMARY KEY, v INT) WITH (KAFKA_TOPIC='n', VALUE_FORMAT='JSON');
+         INSERT INTO numbers VALUES {};",
+        rows.join(", ")
+    ));
+    server
+}
+
+#[test]
+fn a_runaway_query_is_cancelled_and_takes_nothing_down() {
+    let sandbox = Sandbox::new();
+    let server = with_numbers(&sandbox, &["--query-timeout=1"]);
+    for query in RUNAWAYS {
+        server.sql("/query", query, &[]).fails(50000, "--query-timeout");
+        server.ksql("INSERT INTO numbers VALUES (1, 1);");
+    }
+    assert_eq!(server.stop("TERM").0, Some(0));
+}
+
+#[test]
+fn a_query_is_cancelled_at_its_memory_limit() {
+    let sandbox = Sandbox::new();
+    let server = with_numbers(&sandbox, &["--query-memory=4"]);
+    let endless = "WITH RECURSIVE up (n) AS (SELECT n FROM numbers UNION SELECT n + 3000 FROM up) \
+                   SELECT COUNT(*) FROM up;";
+    for query in [RUNAWAYS[0], endless] {
+        server.sql("/query", query, &[]).fails(50000, "--query-memory");
+    }
+    assert_eq!(server.rows("SELECT COUNT(*) FROM numbers;")[0][0], 3000);
+    assert_eq!(server.stop("TERM").0, Some(0));
+}

@@ -7,6 +7,7 @@
 mod collection;
 mod dataflows;
 mod fault;
+mod leash;
 mod lower;
 mod meter;
 mod operators;
@@ -21,6 +22,7 @@ mod view;
 
 pub use dataflows::{DataflowId, Dataflows, Export, Inheritance, Layout, Setup, Spec, Standing};
 pub use fault::{Cause, Fault};
+pub use leash::{Leash, QueryLimits};
 pub use meter::StageMetrics;
 pub use operators::sink::{Change, Sink};
 pub use rows::{Chunk, Rows, Stamp, map_file};

@@ -3,7 +3,7 @@
 //! It hands over chunks as they come, and ends the epoch once the frontiers of all inputs have
 //! passed it. Operators are boxed, so timely's generics are instantiated once.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
@@ -15,11 +15,12 @@ use timely::dataflow::channels::pact::{Exchange, Pipeline};
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use crate::fault::Fault;
+use crate::leash::Tether;
 use crate::lower::Lowering;
 use crate::meter::Meters;
 use crate::rows::{Chunk, Rows, Stamp};
 use crate::scan::Rejection;
-use crate::state::States;
+use crate::state::{State, States};
 use crate::time::Wait;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -50,6 +51,8 @@ pub struct Site {
     pub(crate) open_windows: Cell<u64>,
     pub(crate) meters: Meters,
     pub(crate) failure: RefCell<Option<String>>,
+    /// Set for a client's query.
+    pub(crate) tether: OnceCell<Tether>,
 }
 
 impl Site {
@@ -85,6 +88,24 @@ impl Site {
     /// Reports that the query's result can no longer be kept up to date. The first reason stands.
     pub fn fail(&self, reason: String) {
         self.failure.borrow_mut().get_or_insert(reason);
+    }
+
+    /// Whether the query has been ended. A loop that can outgrow its input must ask, and tell how
+    /// many steps it is about to take.
+    #[inline]
+    pub fn is_cancelled(&self, steps: usize) -> bool {
+        self.tether.get().is_some_and(|tether| tether.is_pulled(self.epoch().number, steps))
+    }
+
+    /// Ends a client's query if it may not hold so many bytes.
+    pub fn hold(&self, bytes: u64) {
+        if let Some(tether) = self.tether.get() {
+            tether.hold(bytes);
+        }
+    }
+
+    pub fn state_bytes(&self) -> u64 {
+        self.states.borrow().taken.iter().map(State::size).sum()
     }
 
     /// Reports rows that are held at the end of this epoch.
@@ -136,6 +157,9 @@ pub struct Output {
     parcels: Vec<Parcel>,
     open: Vec<Rows>,
     worker: usize,
+    /// The size of the full chunks among `parcels`.
+    bytes: u64,
+    site: Rc<Site>,
 }
 
 impl Output {
@@ -154,9 +178,18 @@ impl Output {
     #[inline]
     pub fn rows_for(&mut self, worker: usize) -> &mut Rows {
         if self.open[worker].is_full() {
-            self.parcels.push(Parcel { worker, chunk: self.open[worker].take().into() });
+            self.seal(worker);
         }
         &mut self.open[worker]
+    }
+
+    fn seal(&mut self, worker: usize) {
+        let chunk: Chunk = self.open[worker].take().into();
+        self.bytes += chunk.size() as u64;
+        self.site.hold(self.bytes);
+        if !self.site.is_cancelled(chunk.len()) {
+            self.parcels.push(Parcel { worker, chunk });
+        }
     }
 
     /// Sends a whole chunk, on an edge that is not routed.
@@ -198,8 +231,9 @@ impl<'s> Lowering<'s, '_> {
         let mut inputs: Vec<Drain> = inputs.into_iter().map(connect).collect();
         let (mut output, stream) = builder.new_output();
         let open = (0..self.scope.peers()).map(|_| Rows::default()).collect();
-        let mut out = Output { parcels: Vec::new(), open, worker: self.scope.index() };
-        let site = Rc::clone(&self.site);
+        let (site, worker) = (Rc::clone(&self.site), self.scope.index());
+        let mut out =
+            Output { parcels: Vec::new(), open, worker, bytes: 0, site: Rc::clone(&site) };
         let meter = site.meters.add(name, site.states.borrow().taken.len());
         builder.build(|mut capabilities| {
             let mut capability = capabilities.remove(0).delayed(&self.first_epoch);
@@ -218,13 +252,20 @@ impl<'s> Lowering<'s, '_> {
                 let (mut meter, start) = (meter.borrow_mut(), Instant::now());
                 for (index, chunk) in arrived.drain(..) {
                     meter.rows_in += chunk.len() as u64;
-                    operator.receive(index, chunk, &mut out);
+                    if !site.is_cancelled(chunk.len()) {
+                        operator.receive(index, chunk, &mut out);
+                    }
                 }
                 let ends = frontiers.iter().all(|frontier| !frontier.less_equal(&epoch.number));
-                if ends {
+                if ends && !site.is_cancelled(1) {
                     operator.finish(epoch, &mut out);
                     out.flush();
+                    site.tether.get().inspect(|tether| tether.hold(site.state_bytes()));
                 }
+                if site.is_cancelled(0) {
+                    out.parcels.clear();
+                }
+                out.bytes = 0;
                 meter.rows_out += out.parcels.iter().map(|p| p.chunk.len() as u64).sum::<u64>();
                 meter.busy += start.elapsed();
                 output.activate().give(&capability, &mut std::mem::take(&mut out.parcels));

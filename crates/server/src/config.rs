@@ -32,6 +32,8 @@ pub struct Limits {
     pub push_queries: usize,
     /// For a query that is not a push query.
     pub query_time: Duration,
+    /// For each client's query.
+    pub query_bytes: usize,
     /// How long a client may leave rows unread, or take over a handshake or a request.
     pub client_patience: Duration,
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_engine::Engine;
+use freshet_engine::runtime::QueryLimits;
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -54,6 +55,8 @@ impl Endpoint {
 
     /// Serves an engine that is following, until it is told to stop.
     pub fn serve(self, engine: Engine) -> std::io::Result<()> {
+        let (bytes, time) = (self.config.limits.query_bytes, self.config.limits.query_time);
+        engine.runtime().limit_queries(QueryLimits { bytes, time });
         let Self { config, http, postgres, stopping } = self;
         let (http_address, pg_address) = (http.local_addr()?, postgres.local_addr()?);
         let (feeds, push_queries) = Default::default();

@@ -42,6 +42,7 @@ pub fn demo(DemoArgs { listen, pg_listen }: DemoArgs) -> Result<Exit> {
             connections: 256,
             push_queries: 256,
             query_time: Duration::from_secs(60),
+            query_bytes: 1 << 30,
             client_patience: Duration::from_secs(60),
         },
     })?;

@@ -69,6 +69,9 @@ pub struct LimitArgs {
     /// How long a query may take, unless it is a push query
     #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = value_parser!(u32).range(1..))]
     pub query_timeout: u32,
+    /// How much memory a client's query may take
+    #[arg(long, value_name = "MIB", default_value_t = 1024, value_parser = value_parser!(u32).range(1..))]
+    pub query_memory: u32,
     /// How long a client may leave rows unread, or take to send a request
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = value_parser!(u32).range(1..))]
     pub client_timeout: u32,

@@ -53,6 +53,7 @@ pub fn server(args: ServerArgs) -> Result<Exit> {
             connections: limits.max_connections as usize,
             push_queries: limits.max_push_queries as usize,
             query_time: Duration::from_secs(limits.query_timeout.into()),
+            query_bytes: (limits.query_memory as usize) << 20,
             client_patience: Duration::from_secs(limits.client_timeout.into()),
         },
     })?;

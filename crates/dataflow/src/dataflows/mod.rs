@@ -20,6 +20,7 @@ use timely::worker::Worker;
 
 use crate::collection::Collection;
 use crate::fault::Fault;
+use crate::leash::{Leash, Tether};
 use crate::lower::Lowering;
 use crate::meter::StageMetrics;
 use crate::operators::arrange::columns;
@@ -70,6 +71,8 @@ pub struct Setup {
     pub is_shadow: bool,
     /// Its state will be saved.
     pub is_durable: bool,
+    /// Only for a dataflow that no other reads.
+    pub leash: Option<Arc<Leash>>,
 }
 
 #[derive(Default)]
@@ -162,6 +165,9 @@ impl Dataflows {
             cx.keeps_invalid = matches!(spec.export, Export::StoredTable(_));
             cx.site.states.replace(states.take().unwrap_or_default());
             cx.site.seed.set(spec.seed);
+            if let Some(leash) = setup.leash.clone() {
+                cx.site.tether.get_or_init(|| Tether::new(leash, cx.scope.peers()));
+            }
             cx.site.is_shadow.set(setup.is_shadow);
             let (plan, fields) = (&spec.plan, &spec.plan.fields);
             cx.site.meters.number_nodes(plan);
@@ -325,8 +331,9 @@ impl Dataflows {
             timer: dataflow.site.timer.take(),
             open_windows: dataflow.site.open_windows.take(),
             stages: dataflow.site.meters.read(&dataflow.site.states.borrow().taken),
-            failure: dataflow.site.failure.borrow().clone(),
-            state_bytes: dataflow.site.states.borrow().taken.iter().map(State::size).sum(),
+            failure: (dataflow.site.failure.borrow().clone())
+                .or_else(|| dataflow.site.tether.get()?.reason().cloned()),
+            state_bytes: dataflow.site.state_bytes(),
         };
         self.dataflows.iter().map(standing).collect()
     }

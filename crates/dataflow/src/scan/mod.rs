@@ -162,7 +162,8 @@ impl Scan {
                 stack.pop().and_then(Datum::int).expect("an arranged row ends with a time");
         }
         let (code, context, failures) = (&self.code, &self.context, &mut self.failures);
-        let mut run = Run { code, context, stack: &mut stack, failures, null_value, made: 0 };
+        let site = &self.site;
+        let mut run = Run { code, context, site, stack: &mut stack, failures, null_value, made: 0 };
         run.from(0, 0, &mut stamp, emit);
         let made = run.made > 0;
         self.stack = recycle(stack);

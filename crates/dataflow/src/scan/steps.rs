@@ -8,6 +8,7 @@ use freshet_expr::{Compiled, Context};
 use super::code::{Code, Source};
 use crate::fault::Cause;
 use crate::rows::Stamp;
+use crate::stage::Site;
 
 pub struct Failure {
     /// The index of the op that failed.
@@ -20,6 +21,7 @@ pub struct Failure {
 pub struct Run<'a, 'r> {
     pub code: &'a [(usize, Code)],
     pub context: &'a Context,
+    pub site: &'r Site,
     pub stack: &'r mut Vec<Datum<'a>>,
     pub failures: &'r mut Vec<Failure>,
     /// The record has a null value.
@@ -125,7 +127,7 @@ impl<'a> Run<'a, '_> {
             }
         }
         let columns = self.stack[base..].to_vec();
-        while lists.iter().any(|list| !list.rest().is_empty()) {
+        while lists.iter().any(|list| !list.rest().is_empty()) && !self.site.is_cancelled(1) {
             self.stack.truncate(base);
             self.stack.extend_from_slice(&columns);
             self.stack.extend(lists.iter_mut().map(|list| list.next().unwrap_or(Datum::Null)));

@@ -19,7 +19,7 @@ mod watch;
 mod worker;
 
 use std::path::PathBuf;
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -27,6 +27,7 @@ use cluster::Threads;
 use coordinator::{Coordinator, Event, Scope};
 use freshet_connectors::log::Log;
 use freshet_data::Value;
+pub use freshet_dataflow::QueryLimits;
 use freshet_formats::registry::Registry;
 use freshet_plan::{Query, QueryId, Relation, RelationId};
 use freshet_sql::{Catalog, Change, Insert};
@@ -45,10 +46,17 @@ impl Failure {
         Self(error.to_string())
     }
 
+    pub fn cancelled() -> Self {
+        Self::of("the query was cancelled")
+    }
+
     fn stopped() -> Self {
         Self::of("the engine has stopped")
     }
 }
+
+/// How soon a caller that waits notices that it is to give up.
+const CANCEL_INTERVAL: Duration = Duration::from_millis(50);
 
 type Result<T> = std::result::Result<T, Failure>;
 
@@ -243,6 +251,11 @@ impl Runtime {
         self.call(Coordinator::follow)
     }
 
+    /// Limits the clients' queries that start from now on. Only the first call counts.
+    pub fn limit_queries(&self, limits: QueryLimits) {
+        self.process.query_limits.get_or_init(|| limits);
+    }
+
     /// Says that no more input is expected, so a partition is quiet as soon as it is caught up.
     pub fn end_input(&self) -> Result<()> {
         self.call(Coordinator::end_input)
@@ -294,13 +307,30 @@ impl Runtime {
     }
 
     fn wait(&self, scope: Scope) -> Result<()> {
+        self.wait_unless(scope, &|| false)
+    }
+
+    fn wait_unless(&self, scope: Scope, is_cancelled: &dyn Fn() -> bool) -> Result<()> {
         // Inserted rows are in their topics before any is read, or a join could miss a table's.
         if !matches!(scope, Scope::Nothing) && !self.process.is_following() {
             self.commit()?;
         }
         let (reply, answer) = mpsc::channel();
-        self.call(|coordinator| coordinator.wait(scope, coordinator::Then::Reply(reply)))?;
-        answer.recv().unwrap_or_else(|_| Err(self.process.failure_or_stop()))
+        drop(self.events.send(Event::Call(Box::new(move |coordinator| {
+            if let Err(failure) = coordinator.wait(scope, coordinator::Then::Reply(reply.clone())) {
+                drop(reply.send(Err(failure)));
+            }
+        }))));
+        loop {
+            match answer.recv_timeout(CANCEL_INTERVAL) {
+                Ok(result) => return result,
+                Err(RecvTimeoutError::Timeout) if is_cancelled() => {
+                    return Err(Failure::cancelled());
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Err(self.process.failure_or_stop()),
+            }
+        }
     }
 
     /// Runs `task` on the coordinator, between two epochs.

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::Thread;
 use std::time::Duration;
 
-use freshet_dataflow::View;
+use freshet_dataflow::{QueryLimits, View};
 use freshet_plan::RelationId;
 
 use super::committer::Work;
@@ -52,6 +52,7 @@ pub struct Process {
     pub open_files: Mutex<OpenFiles>,
     /// Each table's parts on this process, as of the last commit.
     pub views: Mutex<HashMap<RelationId, Arc<[View]>>>,
+    pub query_limits: OnceLock<QueryLimits>,
     /// Set on process 0.
     coordinator: Option<Sender<Event>>,
     stepped_clock: AtomicI64,
@@ -89,6 +90,7 @@ impl Process {
             recent: Mutex::default(),
             open_files: Mutex::default(),
             views: Mutex::default(),
+            query_limits: OnceLock::new(),
             coordinator,
             stepped_clock: wall_clock().into(),
             following: false.into(),

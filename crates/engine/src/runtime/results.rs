@@ -6,11 +6,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use freshet_data::{Datum, Field, Packer, unpack};
-use freshet_dataflow::{Chunk, DataflowId, Rows as Builder};
+use freshet_dataflow::{Chunk, DataflowId, Leash, Rows as Builder};
 use freshet_plan::{Select, SortKey};
 
 use super::coordinator::Event;
-use super::{Failure, Result};
+use super::{Failure, Result, Runtime};
 
 /// The rows of a `SELECT`. Dropping it ends the query.
 pub struct Rows {
@@ -30,6 +30,7 @@ enum Source {
 pub(super) struct Subscription {
     receiver: Receiver<Result<Option<Chunk>>>,
     backlog: Arc<AtomicUsize>,
+    leash: Arc<Leash>,
     events: Sender<Event>,
     pub dataflow: Option<DataflowId>,
 }
@@ -38,14 +39,17 @@ pub(super) struct Subscription {
 pub(super) struct Client {
     sender: Sender<Result<Option<Chunk>>>,
     backlog: Arc<AtomicUsize>,
+    pub leash: Arc<Leash>,
 }
 
-pub(super) fn subscribe(events: Sender<Event>) -> (Client, Subscription) {
+pub(super) fn subscribe(runtime: &Runtime) -> (Client, Subscription) {
+    let (events, leash) =
+        (runtime.events.clone(), Leash::new(runtime.process.query_limits.get().copied()));
     let (sender, receiver) = mpsc::channel();
     let backlog = Arc::new(AtomicUsize::new(0));
     (
-        Client { sender, backlog: Arc::clone(&backlog) },
-        Subscription { receiver, backlog, events, dataflow: None },
+        Client { sender, backlog: Arc::clone(&backlog), leash: Arc::clone(&leash) },
+        Subscription { receiver, backlog, leash, events, dataflow: None },
     )
 }
 
@@ -70,6 +74,8 @@ impl Client {
 impl Drop for Subscription {
     fn drop(&mut self) {
         if let Some(dataflow) = self.dataflow {
+            // The coordinator hears of it only between epochs, and this one may have no end.
+            self.leash.pull(Failure::cancelled());
             drop(
                 self.events
                     .send(Event::Call(Box::new(move |coordinator| coordinator.remove(dataflow)))),

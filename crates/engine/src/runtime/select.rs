@@ -15,6 +15,12 @@ impl Runtime {
     /// Unless the runtime is following, it first reads the query's inputs to their present end,
     /// and a push query ends there.
     pub fn select(&self, select: &Select) -> Result<Rows> {
+        self.select_unless(select, &|| false)
+    }
+
+    /// As [`select`](Self::select), but ends the query with [`Failure::cancelled`](super::Failure::cancelled)
+    /// if `is_cancelled` says so while its result is awaited.
+    pub fn select_unless(&self, select: &Select, is_cancelled: &dyn Fn() -> bool) -> Result<Rows> {
         let read = Read::of(&select.plan).filter(|_| !select.push);
         if let Some(read) = &read
             && self.process.is_following()
@@ -23,21 +29,22 @@ impl Runtime {
             return Ok(Rows::ready(select, rows));
         }
         if !(select.push && self.process.is_following()) {
-            self.catch_up(&select.plan)?;
+            self.catch_up_unless(&select.plan, is_cancelled)?;
         }
         if let Some(read) = read {
             return Ok(Rows::ready(select, self.read(select, &read)?.unwrap_or_default()));
         }
-        let (client, mut subscription) = subscribe(self.events.clone());
+        let (client, mut subscription) = subscribe(self);
         let owned = select.clone();
         if select.push || select.plan.kind() == Kind::Stream {
             subscription.dataflow =
                 Some(self.call(|coordinator| coordinator.start_feed(owned, client))?);
             return Ok(Rows::live(select, subscription));
         }
-        let (dataflow, relation) = self.call(|coordinator| coordinator.start_table(owned))?;
+        let (dataflow, relation) =
+            self.call(move |coordinator| coordinator.start_table(owned, &client))?;
         subscription.dataflow = Some(dataflow);
-        self.wait(Scope::Dataflows(vec![dataflow]))?;
+        self.wait_unless(Scope::Dataflows(vec![dataflow]), is_cancelled)?;
         let columns = (0..select.plan.fields.len()).map(Column::Field).collect();
         let rows = self.read(select, &Read { relation, columns, steps: Vec::new() })?;
         Ok(Rows::ready(select, rows.unwrap_or_default()))
@@ -45,18 +52,23 @@ impl Runtime {
 
     /// Reads a plan's inputs to their present end.
     pub fn catch_up(&self, plan: &Plan) -> Result<()> {
+        self.catch_up_unless(plan, &|| false)
+    }
+
+    fn catch_up_unless(&self, plan: &Plan, is_cancelled: &dyn Fn() -> bool) -> Result<()> {
         let owned = plan.clone();
         self.call(move |coordinator| coordinator.materialize_tables(&owned))?;
-        self.wait(Scope::Relations(plan.relations()))
+        self.wait_unless(Scope::Relations(plan.relations()), is_cancelled)
     }
 
     /// Runs a query up to its inputs' present end, and tells what each stage did.
     pub fn analyze(&self, select: &Select) -> Result<Vec<StageMetrics>> {
         self.catch_up(&select.plan)?;
         // Dropping the subscription removes the dataflow.
-        let (_, mut subscription) = subscribe(self.events.clone());
+        let (client, mut subscription) = subscribe(self);
         let select = Select { push: false, ..select.clone() };
-        let (dataflow, _) = self.call(|coordinator| coordinator.start_table(select))?;
+        let (dataflow, _) =
+            self.call(move |coordinator| coordinator.start_table(select, &client))?;
         subscription.dataflow = Some(dataflow);
         self.wait(Scope::Dataflows(vec![dataflow]))?;
         self.call(move |coordinator| Ok(coordinator.stages(dataflow)))

@@ -41,12 +41,13 @@ impl Runtime {
     pub fn watch(&self, select: &Select, most: u64) -> Result<Watch> {
         let plan = select.plan.clone();
         let tables = self.call(move |coordinator| coordinator.materialize_tables(&plan))?;
-        let (_, mut subscription) = subscribe(self.events.clone());
+        let (client, mut subscription) = subscribe(self);
         let read = match Read::of(&select.plan).filter(|_| !select.push) {
             Some(read) => read,
             None => {
                 let owned = select.clone();
-                let (id, relation) = self.call(|coordinator| coordinator.start_table(owned))?;
+                let (id, relation) =
+                    self.call(move |coordinator| coordinator.start_table(owned, &client))?;
                 subscription.dataflow = Some(id);
                 let columns = (0..select.plan.fields.len()).map(Column::Field).collect();
                 Read { relation, columns, steps: Vec::new() }

@@ -49,6 +49,7 @@ pub struct Session {
     /// Takes the place of the catalog in a [`Rehearsal`].
     imagined: Option<Box<Imagined>>,
     seen: Seen,
+    is_cancelled: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
 /// What a statement gives.
@@ -85,7 +86,8 @@ pub struct Answer {
 impl Session {
     pub(crate) fn new(engine: Engine) -> Self {
         let (overrides, variables, files, imagined, seen) = Default::default();
-        Self { engine, overrides, variables, directory: PathBuf::from("."), files, imagined, seen }
+        let (directory, is_cancelled) = (PathBuf::from("."), Box::new(|| false));
+        Self { engine, overrides, variables, directory, files, imagined, seen, is_cancelled }
     }
 
     pub fn engine(&self) -> &Engine {
@@ -103,6 +105,11 @@ impl Session {
             self.directory.clone_from(root);
         }
         self.files = files;
+    }
+
+    /// Sets what a `SELECT` asks, while its result is computed, whether it is to give up.
+    pub fn cancel_when(&mut self, is_cancelled: impl Fn() -> bool + Send + Sync + 'static) {
+        self.is_cancelled = Box::new(is_cancelled);
     }
 
     /// As `SET` does.
@@ -322,7 +329,7 @@ impl Session {
         if push {
             self.follow_if_asked()?;
         }
-        let rows = self.engine.runtime().select(&bound.select)?;
+        let rows = self.engine.runtime().select_unless(&bound.select, &self.is_cancelled)?;
         let may_delete = push && bound.select.plan.kind() == Kind::Table;
         Ok(Outcome::Rows(Box::new(Answer { rows, key_marks: bound.key_marks, push, may_delete })))
     }

@@ -101,7 +101,17 @@ impl Connection<'_> {
         {
             return Ok(Reply::Done("TERMINATE".into()));
         }
-        Ok(match (self.client.execute(syntax, text)?, &statement.columns) {
+        let interrupt = self.interrupt.at_most(self.client.server.config.limits.query_time);
+        let (watched, stopping) = (interrupt.clone(), self.client.server.stopping.clone());
+        self.client
+            .session
+            .cancel_when(move || stopping.is_cancelled() || watched.check().is_err());
+        let outcome = self.client.execute(syntax, text);
+        if outcome.is_err() && matches!(syntax, Syntax::Query(_)) {
+            self.backend.check_server()?;
+            interrupt.check()?;
+        }
+        Ok(match (outcome?, &statement.columns) {
             (Outcome::Rows(answer), Some(shape)) => {
                 let shape = current_shape(shape, planned, answer.rows.fields())?;
                 Reply::Rows(Cursor::new(shape, Source::Rows(Box::new(answer.rows))))

@@ -88,6 +88,14 @@ impl Results {
 }
 
 impl Life {
+    fn check(&self) -> Result<(), Error> {
+        match self.kind {
+            _ if self.stopping.is_cancelled() => Err(Error::Stopping),
+            Span::Pull { began, limit } if began.elapsed() > limit => Err(Error::TimedOut(limit)),
+            _ => Ok(()),
+        }
+    }
+
     async fn ended(&self) -> Result<(), Error> {
         let closed = self.closed.cancelled();
         match self.kind {
@@ -123,7 +131,10 @@ impl Client {
         }
         drop(catalog);
         let start = |select: &Select| -> Result<Source, Error> {
-            let rows = engine.runtime().select(select).map_err(freshet_engine::Error::from)?;
+            let rows = engine.runtime().select_unless(select, &|| life.check().is_err());
+            let rows = rows.map_err(|failure| {
+                life.check().err().unwrap_or_else(|| freshet_engine::Error::from(failure).into())
+            })?;
             Ok(Source::Rows(Box::new(rows)))
         };
         let subscription = match sharing {

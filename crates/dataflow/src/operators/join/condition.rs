@@ -12,6 +12,7 @@ use crate::stage::Site;
 pub struct Condition {
     filter: Option<Scan>,
     nulls_match: bool,
+    pub site: Rc<Site>,
 }
 
 impl Condition {
@@ -22,7 +23,7 @@ impl Condition {
             program.extend(&[Step::Filter(condition)]);
             Scan::new(program, site)
         });
-        Self { filter, nulls_match: join.nulls_match }
+        Self { filter, nulls_match: join.nulls_match, site: Rc::clone(site) }
     }
 
     pub fn is_trivial(&self) -> bool {

@@ -174,6 +174,9 @@ impl StreamJoin {
         let first =
             if admitted { others.partition_point(|other| other.time < from) } else { others.len() };
         for other in others[first..].iter_mut().take_while(|other| other.time <= to) {
+            if self.site.is_cancelled(1) {
+                break;
+            }
             let mut parts = [other.row; 2];
             parts[side] = packed.value();
             if other.to_come.is_some()

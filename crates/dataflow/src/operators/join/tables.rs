@@ -145,12 +145,17 @@ impl Join {
         // Two unchanged rows matter only to whether one of them has a match.
         let all = tracked.contains(&true);
         for (l, member) in left.members.iter().enumerate() {
-            if all || member.change.is_some() {
+            if (all || member.change.is_some())
+                && !self.condition.site.is_cancelled(right.members.len())
+            {
                 (0..right.members.len())
                     .for_each(|r| visit(&mut self.condition, &mut self.matched, l, r));
             }
         }
         for (r, _) in right.members.iter().enumerate().filter(|(_, m)| !all && m.change.is_some()) {
+            if self.condition.site.is_cancelled(left.members.len()) {
+                return;
+            }
             for (l, _) in left.members.iter().enumerate().filter(|(_, m)| m.change.is_none()) {
                 visit(&mut self.condition, &mut self.matched, l, r);
             }

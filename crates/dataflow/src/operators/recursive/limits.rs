@@ -10,6 +10,8 @@ use crate::stage::Site;
 
 /// Rows that grow in each round, as paths do, pass this long before they pass any count.
 const MOST_BYTES: u64 = 1 << 30;
+/// About what a row costs in a trace, besides its bytes.
+const ROW_OVERHEAD: u64 = 64;
 
 /// What one worker's rounds may still make in the present epoch.
 pub struct Limits {
@@ -36,7 +38,7 @@ impl Limits {
 
     /// Once they are, they stay so.
     pub fn are_passed(&self) -> bool {
-        self.passed.get()
+        self.passed.get() || self.site.is_cancelled(1)
     }
 
     /// Whether a round may give this row.
@@ -53,6 +55,7 @@ impl Limits {
         let (_, rows, bytes) = if spent.0 == epoch { spent } else { (epoch, 0, 0) };
         let (rows, bytes) = (rows.saturating_add(copies), bytes + row.len() as u64);
         self.spent.set((epoch, rows, bytes));
+        self.site.hold(rows.saturating_mul(ROW_OVERHEAD).saturating_add(bytes));
         if rows > self.max_rows {
             self.fail(format_args!("has made more than {} rows", self.max_rows));
         } else if bytes > MOST_BYTES {

@@ -62,6 +62,7 @@ impl Recipe {
             paused: false,
             terminated: false,
             layout: None,
+            leash: None,
         }
     }
 }

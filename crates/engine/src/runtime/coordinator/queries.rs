@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use freshet_data::{Field, Type};
-use freshet_dataflow::{DataflowId, Export, StageMetrics};
+use freshet_dataflow::{DataflowId, Export, Leash, StageMetrics};
 use freshet_plan::{Column, Kind, Node, Plan, Query, QueryId, Relation, RelationId, Select, Start};
 
 use super::dataflow::Dataflow;
@@ -229,7 +229,12 @@ impl Coordinator {
         RelationId(u32::MAX - (id.0 % u64::from(u32::MAX / 2)) as u32)
     }
 
-    fn start_select(&mut self, select: Select, client: Option<Client>) -> Result<DataflowId> {
+    fn start_select(
+        &mut self,
+        select: Select,
+        client: Option<Client>,
+        leash: Arc<Leash>,
+    ) -> Result<DataflowId> {
         let id = DataflowId(self.new_id());
         let export =
             if client.is_some() { Export::None } else { Export::Table(Self::private_relation(id)) };
@@ -237,6 +242,7 @@ impl Coordinator {
         let recipe = Recipe {
             destination: client.is_some().then_some(Destination::Client),
             name: Some("SELECT".into()),
+            leash: Some(leash),
             ..Recipe::new(id, select.plan, select.key, export, select.push)
         };
         self.install(
@@ -249,7 +255,8 @@ impl Coordinator {
     /// Starts a query whose rows go to its client as they are made.
     pub fn start_feed(&mut self, select: Select, client: Client) -> Result<DataflowId> {
         let ends = !(select.push && self.process.is_following());
-        let id = self.start_select(select, Some(client))?;
+        let leash = Arc::clone(&client.leash);
+        let id = self.start_select(select, Some(client), leash)?;
         if ends {
             self.wait(Scope::Dataflows(vec![id]), Then::EndFeed(id))
                 .inspect_err(|_| self.remove(id))?;
@@ -258,8 +265,13 @@ impl Coordinator {
     }
 
     /// Starts a pull query whose result is a table, to be read once it is complete.
-    pub fn start_table(&mut self, select: Select) -> Result<(DataflowId, RelationId)> {
-        self.start_select(select, None).map(|id| (id, Self::private_relation(id)))
+    pub fn start_table(
+        &mut self,
+        select: Select,
+        client: &Client,
+    ) -> Result<(DataflowId, RelationId)> {
+        self.start_select(select, None, Arc::clone(&client.leash))
+            .map(|id| (id, Self::private_relation(id)))
     }
 
     pub fn stages(&self, id: DataflowId) -> Vec<StageMetrics> {

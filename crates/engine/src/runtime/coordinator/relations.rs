@@ -168,7 +168,13 @@ impl Coordinator {
     /// A file whose query has failed is not whole, and so does not appear.
     pub fn check(&mut self) -> Result<()> {
         let all = super::waiting::Upstream {
-            dataflows: self.dataflows.keys().copied().collect(),
+            // A client's query fails for that client alone.
+            dataflows: (self
+                .dataflows
+                .iter()
+                .filter(|(_, dataflow)| dataflow.recipe.leash.is_none())
+                .map(|(&id, _)| id))
+            .collect(),
             cursors: self.cursors.keys().copied().collect(),
         };
         self.failure_among(&all).map_or(Ok(()), Err)

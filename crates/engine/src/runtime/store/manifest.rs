@@ -81,6 +81,9 @@ pub struct Recipe {
     pub terminated: bool,
     /// That result's, if it is a table.
     pub layout: Option<Layout>,
+    /// Set for a client's query, in process 0.
+    #[serde(skip)]
+    pub leash: Option<Arc<freshet_dataflow::Leash>>,
 }
 
 /// How far the inputs have been read.

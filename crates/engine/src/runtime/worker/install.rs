@@ -55,6 +55,7 @@ impl Worker {
             sink: sink.transpose()?,
             inheritance,
             is_shadow,
+            leash: recipe.leash.clone(),
             is_durable: lasts && self.process.store.is_some(),
         };
         self.inlets.insert(spec.id, self.dataflows.install(&mut self.timely, spec, setup));
