@@ -196,3 +196,12 @@ fn bad_input_gets_a_reason_and_stops_nothing_else() {
     psql(&server, "", [PETS, &declare("a"), &declare("b")].concat()).exits(3).says("push queries");
     assert_eq!(rows(&server, "SELECT 1 + 1"), ["2"]);
 }
+
+#[test]
+fn a_failed_expression_gives_a_warning() {
+    let sandbox = Sandbox::new();
+    let server = Server::start(&sandbox, &[]);
+    let ran = psql(&server, "", "SELECT 1 / 0;");
+    let said = &ran.exits(0).stderr;
+    assert!(said.contains("WARNING") && said.contains("zero"), "{said}");
+}

@@ -275,3 +275,20 @@ fn the_manual_is_true() {
         assert_eq!(lines(&printed), lines(&without_ids(expected)), "{command}");
     }
 }
+
+#[test]
+fn a_pull_query_tells_of_a_failed_expression() {
+    let sandbox = Sandbox::new();
+    let server = Server::start(&sandbox, &[]);
+    server.ksql(
+        "CREATE TABLE t (n INT PRIMARY KEY, v INT) WITH (KAFKA_TOPIC='t', VALUE_FORMAT='JSON');
+         CREATE STREAM s (v INT) WITH (KAFKA_TOPIC='s', VALUE_FORMAT='JSON');
+         INSERT INTO t VALUES (1, 0), (2, 3); INSERT INTO s VALUES (0), (3);",
+    );
+    for query in ["SELECT 6 / v FROM t;", "SELECT SUM(6 / v) FROM t;", "SELECT 6 / v FROM s;"] {
+        let lines = server.subscribe(query).rest();
+        let [.., row, error] = &lines[..] else { panic!("{lines:?}") };
+        assert!(row == "[2]" && error.contains("50000") && error.contains("zero"), "{lines:?}");
+    }
+    assert_eq!(server.rows("SELECT 6 / v FROM t WHERE n = 2;"), json!([[2]]));
+}

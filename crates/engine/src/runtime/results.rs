@@ -1,8 +1,8 @@
 //! A query's rows on their way to its client.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use freshet_data::{Datum, Field, Packer, unpack};
@@ -20,7 +20,11 @@ pub struct Rows {
     sorter: Option<Sorter>,
     skip: u64,
     left: Option<u64>,
+    first_fault: FirstFault,
 }
+
+/// Why the first expression that failed in a query did.
+pub(super) type FirstFault = Arc<OnceLock<String>>;
 
 enum Source {
     Ready(Option<Chunk>),
@@ -31,6 +35,7 @@ pub(super) struct Subscription {
     receiver: Receiver<Result<Option<Chunk>>>,
     backlog: Arc<AtomicUsize>,
     leash: Arc<Leash>,
+    pub first_fault: FirstFault,
     events: Sender<Event>,
     pub dataflow: Option<DataflowId>,
 }
@@ -40,16 +45,22 @@ pub(super) struct Client {
     sender: Sender<Result<Option<Chunk>>>,
     backlog: Arc<AtomicUsize>,
     pub leash: Arc<Leash>,
+    pub first_fault: FirstFault,
 }
 
 pub(super) fn subscribe(runtime: &Runtime) -> (Client, Subscription) {
     let (events, leash) =
         (runtime.events.clone(), Leash::new(runtime.process.query_limits.get().copied()));
     let (sender, receiver) = mpsc::channel();
-    let backlog = Arc::new(AtomicUsize::new(0));
+    let (backlog, first_fault) = (Arc::new(AtomicUsize::new(0)), FirstFault::default());
     (
-        Client { sender, backlog: Arc::clone(&backlog), leash: Arc::clone(&leash) },
-        Subscription { receiver, backlog, leash, events, dataflow: None },
+        Client {
+            sender,
+            backlog: Arc::clone(&backlog),
+            leash: Arc::clone(&leash),
+            first_fault: Arc::clone(&first_fault),
+        },
+        Subscription { receiver, backlog, leash, first_fault, events, dataflow: None },
     )
 }
 
@@ -137,7 +148,15 @@ impl Rows {
 
     pub(super) fn live(select: &Select, subscription: Subscription) -> Self {
         let sorter = (!select.order_by.is_empty()).then(|| Sorter::new(select, &[]));
-        Self::new(select, Source::Live(subscription), sorter)
+        let first_fault = Arc::clone(&subscription.first_fault);
+        Self { first_fault, ..Self::new(select, Source::Live(subscription), sorter) }
+    }
+
+    pub(super) fn with_fault(self, reason: Option<String>) -> Self {
+        if let Some(reason) = reason {
+            self.first_fault.get_or_init(|| reason);
+        }
+        self
     }
 
     fn new(select: &Select, source: Source, sorter: Option<Sorter>) -> Self {
@@ -147,11 +166,18 @@ impl Rows {
             sorter,
             skip: select.offset,
             left: select.limit,
+            first_fault: FirstFault::default(),
         }
     }
 
     pub fn fields(&self) -> &[Field] {
         &self.fields
+    }
+
+    /// What the client should know if an expression has failed on some row so far.
+    pub fn warning(&self) -> Option<String> {
+        let reason = self.first_fault.get()?;
+        Some(format!("{reason}; KSQL_PROCESSING_LOG has each row on which an expression failed"))
     }
 
     /// Whether the rows ended because of `LIMIT`.

@@ -3,7 +3,7 @@
 //! One that takes a table's rows one by one reads the committed arrangement on the caller's
 //! thread. Any other gets a dataflow of its own for as long as it runs.
 
-use freshet_dataflow::{Chunk, Read, StageMetrics, View};
+use freshet_dataflow::{Read, StageMetrics, View};
 use freshet_plan::{Column, Kind, Node, Plan, Select, Start};
 
 use super::coordinator::Scope;
@@ -26,13 +26,13 @@ impl Runtime {
             && self.process.is_following()
             && let Some(rows) = self.read(select, read)?
         {
-            return Ok(Rows::ready(select, rows));
+            return Ok(rows);
         }
         if !(select.push && self.process.is_following()) {
             self.catch_up_unless(&select.plan, is_cancelled)?;
         }
         if let Some(read) = read {
-            return Ok(Rows::ready(select, self.read(select, &read)?.unwrap_or_default()));
+            return self.read_or_nothing(select, &read);
         }
         let (client, mut subscription) = subscribe(self);
         let owned = select.clone();
@@ -42,12 +42,12 @@ impl Runtime {
             return Ok(Rows::live(select, subscription));
         }
         let (dataflow, relation) =
-            self.call(move |coordinator| coordinator.start_table(owned, &client))?;
+            self.call(move |coordinator| coordinator.start_table(owned, client))?;
         subscription.dataflow = Some(dataflow);
         self.wait_unless(Scope::Dataflows(vec![dataflow]), is_cancelled)?;
         let columns = (0..select.plan.fields.len()).map(Column::Field).collect();
-        let rows = self.read(select, &Read { relation, columns, steps: Vec::new() })?;
-        Ok(Rows::ready(select, rows.unwrap_or_default()))
+        let rows = self.read_or_nothing(select, &Read { relation, columns, steps: Vec::new() })?;
+        Ok(rows.with_fault(subscription.first_fault.get().cloned()))
     }
 
     /// Reads a plan's inputs to their present end.
@@ -68,14 +68,18 @@ impl Runtime {
         let (client, mut subscription) = subscribe(self);
         let select = Select { push: false, ..select.clone() };
         let (dataflow, _) =
-            self.call(move |coordinator| coordinator.start_table(select, &client))?;
+            self.call(move |coordinator| coordinator.start_table(select, client))?;
         subscription.dataflow = Some(dataflow);
         self.wait(Scope::Dataflows(vec![dataflow]))?;
         self.call(move |coordinator| Ok(coordinator.stages(dataflow)))
     }
 
+    fn read_or_nothing(&self, select: &Select, read: &Read) -> Result<Rows> {
+        Ok(self.read(select, read)?.unwrap_or_else(|| Rows::ready(select, Default::default())))
+    }
+
     /// The sorted result, or `None` if the table is not kept yet.
-    fn read(&self, select: &Select, read: &Read) -> Result<Option<Chunk>> {
+    fn read(&self, select: &Select, read: &Read) -> Result<Option<Rows>> {
         let Some(views) = lock(&self.process.views).get(&read.relation).cloned() else {
             return Ok(None);
         };
@@ -83,13 +87,15 @@ impl Runtime {
         let mut sorter = Sorter::new(select, select.key.as_ref().unwrap_or(&all));
         let now = self.now();
         let faults = View::read(&views, read, now, &mut |row, count| sorter.add(row, count));
+        let mut fault = None;
         if self.process.processes() > 1 || !faults.is_empty() {
             let read = read.clone();
-            let remote =
+            let remote;
+            (remote, fault) =
                 self.call(move |coordinator| coordinator.complete_read(read, now, faults))?;
             remote.iter().for_each(|chunk| sorter.add_all(chunk));
         }
-        Ok(Some(sorter.finish()))
+        Ok(Some(Rows::ready(select, sorter.finish()).with_fault(fault)))
     }
 
     /// A table's file holds its rows as they are at the end, in key order.
@@ -108,7 +114,7 @@ impl Runtime {
                 offset: 0,
                 limit: None,
             };
-            let rows = Rows::ready(&select, self.read(&select, &read)?.unwrap_or_default());
+            let rows = self.read_or_nothing(&select, &read)?;
             super::worker::write_table_file(&relation, rows, &self.process)?;
         }
         Ok(())

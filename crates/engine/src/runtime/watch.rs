@@ -47,7 +47,7 @@ impl Runtime {
             None => {
                 let owned = select.clone();
                 let (id, relation) =
-                    self.call(move |coordinator| coordinator.start_table(owned, &client))?;
+                    self.call(move |coordinator| coordinator.start_table(owned, client))?;
                 subscription.dataflow = Some(id);
                 let columns = (0..select.plan.fields.len()).map(Column::Field).collect();
                 Read { relation, columns, steps: Vec::new() }
@@ -100,7 +100,7 @@ impl Runtime {
         let fault = View::read(table, read, now, &mut take).pop().map(|fault| fault.reason);
         if self.process.processes() > 1 {
             let read = read.clone();
-            for chunk in self.call(move |own| own.complete_read(read, now, Vec::new()))? {
+            for chunk in self.call(move |own| own.complete_read(read, now, Vec::new()))?.0 {
                 total += (0..chunk.len()).map(|at| chunk.get(at).diff.unsigned_abs()).sum::<u64>();
                 sorter.add_all(&chunk);
             }

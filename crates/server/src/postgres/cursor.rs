@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use super::cancel::{Backend, Interrupt};
-use super::fault::Result;
+use super::fault::{Fault, Result, state};
 use super::statement::Formats;
 use super::text::Writer;
 use super::wire::{Wire, with_length};
@@ -38,6 +38,7 @@ pub struct Cursor {
     /// Packed rows that were not asked for yet, from `sent` on.
     held: Vec<u8>,
     sent: usize,
+    has_warned: bool,
 }
 
 pub enum Source {
@@ -63,7 +64,7 @@ pub struct Delivery<'a> {
 
 impl Cursor {
     pub fn new(shape: Rc<Shape>, source: Source) -> Self {
-        Self { shape, source, held: Vec::new(), sent: 0 }
+        Self { shape, source, held: Vec::new(), sent: 0, has_warned: false }
     }
 
     pub fn of_rows(fields: Vec<Field>, rows: &[Vec<Value>]) -> Self {
@@ -100,6 +101,7 @@ impl Cursor {
         let mut patience = Duration::ZERO;
         while count < most && !matches!(self.source, Source::Ended) {
             (self.held, self.sent) = (Vec::new(), 0);
+            let mut warning = None;
             let mut emit = |datums: &mut dyn Iterator<Item = Datum<'_>>| -> Result<()> {
                 if count == most {
                     Packer::row(&mut self.held).extend(datums);
@@ -108,7 +110,12 @@ impl Cursor {
                 count += 1;
                 to.row(datums, &self.shape)
             };
-            if self.source.poll(patience, width, &mut emit)? {
+            let has_news = self.source.poll(patience, width, &mut emit, &mut warning)?;
+            if let Some(warning) = warning.filter(|_| !self.has_warned) {
+                to.wire.send(&Fault::new(state::WARNING, warning).notice());
+                self.has_warned = true;
+            }
+            if has_news {
                 patience = Duration::ZERO;
             } else if self.is_live() && count > 0 && most < u64::MAX {
                 break;
@@ -128,13 +135,25 @@ type Emit<'a> = dyn FnMut(&mut dyn Iterator<Item = Datum<'_>>) -> Result<()> + '
 
 impl Source {
     /// False if nothing happened in time. A column beyond the query's says whether a row is deleted.
-    fn poll(&mut self, patience: Duration, width: usize, emit: &mut Emit) -> Result<bool> {
+    fn poll(
+        &mut self,
+        patience: Duration,
+        width: usize,
+        emit: &mut Emit,
+        warning: &mut Option<String>,
+    ) -> Result<bool> {
         match self {
-            Self::Rows(rows) => match rows.poll(patience)? {
-                Polled::Rows(batch) => batch.iter().try_for_each(|row| emit(&mut row.datums()))?,
-                Polled::Pending => return Ok(false),
-                Polled::Ended => *self = Self::Ended,
-            },
+            Self::Rows(rows) => {
+                let polled = rows.poll(patience)?;
+                *warning = rows.warning();
+                match polled {
+                    Polled::Rows(batch) => {
+                        batch.iter().try_for_each(|row| emit(&mut row.datums()))?
+                    }
+                    Polled::Pending => return Ok(false),
+                    Polled::Ended => *self = Self::Ended,
+                }
+            }
             Self::Live(results) => {
                 let shown = results.fields.len();
                 match Handle::current().block_on(timeout(patience, results.next())) {

@@ -53,9 +53,18 @@ impl Feeds {
 }
 
 pub(super) enum Source {
-    Rows(Box<Rows>),
+    /// If it `is_strict`, the rows end in an error if an expression has failed on any.
+    Rows { rows: Box<Rows>, is_strict: bool },
     /// Each line is a row of one column.
     Print(Box<Print>),
+}
+
+impl Source {
+    /// How the rows end, once all have been given.
+    fn verdict(&self) -> Result<(), Error> {
+        let Self::Rows { rows, is_strict: true } = self else { return Ok(()) };
+        rows.warning().map_or(Ok(()), |why| Err(freshet_engine::Error::Failed(why).into()))
+    }
 }
 
 pub(super) struct Feed {
@@ -90,7 +99,7 @@ impl Feed {
         let subscription = feed.add(&mut lock(&feed.state), Vec::new());
         let mut first = None;
         // A lookup's rows are there already, and not worth a thread.
-        while let (Source::Rows(rows), None) = (&mut source, &first) {
+        while let (Source::Rows { rows, .. }, None) = (&mut source, &first) {
             match rows.poll(Duration::ZERO).map_err(freshet_engine::Error::from)? {
                 Polled::Rows(batch) if feed.is_empty() && batch.len() <= 1024 => {
                     feed.copy(&batch, false);
@@ -98,14 +107,15 @@ impl Feed {
                 Polled::Rows(batch) => first = Some(batch),
                 Polled::Pending => break,
                 Polled::Ended => {
-                    feed.finish(Ok(()));
+                    feed.finish(source.verdict());
                     return Ok(subscription);
                 }
             }
         }
         let pump = move || {
             first.into_iter().for_each(|batch| feed.copy(&batch, true));
-            feed.finish(feed.pump(source).map_err(Error::from));
+            let pumped = feed.pump(&mut source).map_err(Error::from);
+            feed.finish(pumped.and_then(|()| source.verdict()));
         };
         std::thread::Builder::new().name("feed".into()).spawn(pump).map_err(|why| {
             freshet_engine::Error::Failed(format!("cannot start a thread: {why}"))
@@ -139,10 +149,10 @@ impl Feed {
         !lock(&self.state).queues.is_empty()
     }
 
-    fn pump(&self, mut source: Source) -> freshet_engine::Result<()> {
+    fn pump(&self, source: &mut Source) -> freshet_engine::Result<()> {
         while self.is_wanted() {
-            match &mut source {
-                Source::Rows(rows) => match rows.poll(PATIENCE)? {
+            match source {
+                Source::Rows { rows, .. } => match rows.poll(PATIENCE)? {
                     Polled::Rows(batch) => self.copy(&batch, true),
                     Polled::Pending => {}
                     Polled::Ended => break,

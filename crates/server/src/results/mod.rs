@@ -135,7 +135,8 @@ impl Client {
             let rows = rows.map_err(|failure| {
                 life.check().err().unwrap_or_else(|| freshet_engine::Error::from(failure).into())
             })?;
-            Ok(Source::Rows(Box::new(rows)))
+            let is_strict = !select.push && !self.session.settings().ksqldb_semantics();
+            Ok(Source::Rows { rows: Box::new(rows), is_strict })
         };
         let subscription = match sharing {
             Some((plan, memory)) => self.server.feeds.subscribe(plan, memory, || start(&select))?,

@@ -8,7 +8,7 @@ use freshet_plan::Plan;
 
 use crate::runtime::process::random;
 use crate::runtime::protocol::{Destination, Feed};
-use crate::runtime::results::Client;
+use crate::runtime::results::{Client, FirstFault};
 use crate::runtime::store::manifest::Recipe;
 
 pub struct Dataflow {
@@ -16,6 +16,7 @@ pub struct Dataflow {
     /// One for each of the plan's `Records`.
     pub feeds: Vec<Feed>,
     pub client: Option<Client>,
+    pub first_fault: FirstFault,
     /// It is the shadow of this dataflow, and writes nothing until it takes its place.
     pub replaces: Option<DataflowId>,
     pub counts: Counts,
@@ -73,6 +74,7 @@ impl Dataflow {
             recipe,
             feeds: Vec::new(),
             client: None,
+            first_fault: FirstFault::default(),
             replaces: None,
             counts: Counts::default(),
             standing: Summary::default(),

@@ -109,6 +109,9 @@ impl Coordinator {
             }
             Some(dataflow) => {
                 *dataflow.counts.set_aside.entry(cause).or_default() += 1;
+                if cause == Cause::Expression {
+                    dataflow.first_fault.get_or_init(|| reason.clone());
+                }
                 dataflow.recipe.name.clone()
             }
             None => None,
@@ -204,13 +207,14 @@ impl Coordinator {
         Place { file: Some(file), text, ..place }
     }
 
-    /// Logs the faults of a read, and gets the other processes' rows for it.
+    /// Logs the faults of a read, and gets the other processes' rows for it. Also tells why the
+    /// first expression failed, if one did.
     pub fn complete_read(
         &mut self,
         read: Read,
         now: i64,
         mut faults: Vec<Fault>,
-    ) -> Result<Vec<Chunk>> {
+    ) -> Result<(Vec<Chunk>, Option<String>)> {
         let mut chunks = Vec::new();
         for report in self.ask(Command::Read { read, now }, self.process.processes() - 1)? {
             if let Report::Rows { rows, faults: theirs } = report {
@@ -218,9 +222,11 @@ impl Coordinator {
                 faults.extend(theirs);
             }
         }
+        let failed = faults.iter().find(|fault| fault.cause == Cause::Expression);
+        let reason = failed.map(|fault| fault.reason.clone());
         self.log_flaws(
             faults.into_iter().map(|fault| Flaw { dataflow: None, fault, record: None }).collect(),
         )?;
-        Ok(chunks)
+        Ok((chunks, reason))
     }
 }

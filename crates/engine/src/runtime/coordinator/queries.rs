@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use freshet_data::{Field, Type};
-use freshet_dataflow::{DataflowId, Export, Leash, StageMetrics};
+use freshet_dataflow::{DataflowId, Export, StageMetrics};
 use freshet_plan::{Column, Kind, Node, Plan, Query, QueryId, Relation, RelationId, Select, Start};
 
 use super::dataflow::Dataflow;
@@ -229,24 +229,23 @@ impl Coordinator {
         RelationId(u32::MAX - (id.0 % u64::from(u32::MAX / 2)) as u32)
     }
 
-    fn start_select(
-        &mut self,
-        select: Select,
-        client: Option<Client>,
-        leash: Arc<Leash>,
-    ) -> Result<DataflowId> {
+    /// Unless it `feeds` its client, its result is kept as a table.
+    fn start_select(&mut self, select: Select, client: Client, feeds: bool) -> Result<DataflowId> {
         let id = DataflowId(self.new_id());
-        let export =
-            if client.is_some() { Export::None } else { Export::Table(Self::private_relation(id)) };
+        let export = if feeds { Export::None } else { Export::Table(Self::private_relation(id)) };
         let start = if select.push { select.start } else { Start::Earliest };
         let recipe = Recipe {
-            destination: client.is_some().then_some(Destination::Client),
+            destination: feeds.then_some(Destination::Client),
             name: Some("SELECT".into()),
-            leash: Some(leash),
+            leash: Some(Arc::clone(&client.leash)),
             ..Recipe::new(id, select.plan, select.key, export, select.push)
         };
         self.install(
-            Dataflow { client, ..Dataflow::new(recipe) },
+            Dataflow {
+                first_fault: Arc::clone(&client.first_fault),
+                client: feeds.then_some(client),
+                ..Dataflow::new(recipe)
+            },
             Begin::Fresh,
             Appetite { bounded: !select.push, ..start.into() },
         )
@@ -255,8 +254,7 @@ impl Coordinator {
     /// Starts a query whose rows go to its client as they are made.
     pub fn start_feed(&mut self, select: Select, client: Client) -> Result<DataflowId> {
         let ends = !(select.push && self.process.is_following());
-        let leash = Arc::clone(&client.leash);
-        let id = self.start_select(select, Some(client), leash)?;
+        let id = self.start_select(select, client, true)?;
         if ends {
             self.wait(Scope::Dataflows(vec![id]), Then::EndFeed(id))
                 .inspect_err(|_| self.remove(id))?;
@@ -268,10 +266,9 @@ impl Coordinator {
     pub fn start_table(
         &mut self,
         select: Select,
-        client: &Client,
+        client: Client,
     ) -> Result<(DataflowId, RelationId)> {
-        self.start_select(select, None, Arc::clone(&client.leash))
-            .map(|id| (id, Self::private_relation(id)))
+        self.start_select(select, client, false).map(|id| (id, Self::private_relation(id)))
     }
 
     pub fn stages(&self, id: DataflowId) -> Vec<StageMetrics> {
