@@ -228,6 +228,14 @@ impl Expr {
         self.overload().is_some_and(|overload| overload.volatile)
     }
 
+    /// A function that this calls, and that the process has not registered with the same types.
+    pub fn missing_function(&self) -> Option<&str> {
+        match &self.op {
+            Op::Call { name, .. } if crate::Custom::lacks(name, &self.args, &self.ty) => Some(name),
+            _ => self.args.iter().find_map(Self::missing_function),
+        }
+    }
+
     /// False only if evaluation succeeds on every row whose values are within the limits of size.
     pub fn can_fail(&self) -> bool {
         let itself = match self.op {

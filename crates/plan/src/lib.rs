@@ -5,6 +5,7 @@
 
 mod build;
 mod explain;
+mod functions;
 mod local;
 mod node;
 mod ordered;

@@ -183,6 +183,11 @@ impl AggregateCall {
         &self.name
     }
 
+    /// The function's name, if the process has not registered it with the same types.
+    pub fn missing_function(&self) -> Option<&str> {
+        crate::Custom::lacks(&self.name, &self.args, &self.ty).then_some(&self.name)
+    }
+
     pub fn ty(&self) -> &Type {
         &self.ty
     }

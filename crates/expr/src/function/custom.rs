@@ -105,6 +105,10 @@ impl Custom {
         fits.then(|| custom.implementation.clone())
     }
 
+    pub(crate) fn lacks(name: &str, args: &[Expr], returns: &Type) -> bool {
+        !BUILT_IN.contains_key(name) && Self::find(name, args, returns).is_none()
+    }
+
     fn signature(&self) -> (Kind, &[Type], &Type) {
         let kind = match self.implementation {
             Implementation::Scalar(_) => Kind::Scalar,

@@ -11,6 +11,7 @@ use super::cursor::Cursor;
 use super::dataflow::Dataflow;
 use super::epoch::Marks;
 use super::feeds::inputs_of;
+use crate::runtime::Failure;
 use crate::runtime::Result;
 use crate::runtime::committer::{OutputFile, Saving, Work};
 use crate::runtime::protocol::{Begin, Command, CursorId, Destination, Feed, InletId};
@@ -95,6 +96,7 @@ impl Coordinator {
         };
         let Contents { definitions, progress, mut stored, file_lengths } = contents;
         let Definitions { catalog, relations, dataflows } = store.load_json(&definitions)?;
+        check_functions(&catalog)?;
 
         (self.epoch, self.last_cut) = (epoch, now);
         self.commits.resume(epoch);
@@ -150,4 +152,19 @@ impl Coordinator {
         }
         Ok(())
     }
+}
+
+/// A plan only names the functions that a program has registered.
+fn check_functions(catalog: &Catalog) -> Result<()> {
+    for entry in catalog.queries() {
+        if let Some(name) = entry.query.plan.clone().missing_function() {
+            return Err(Failure(format!(
+                "the stored state was made by another topology or program: {} calls {name}, which \
+                 this one lacks or gives other types. Run the one that made it, or start afresh \
+                 under another id and data directory",
+                entry.query.id.0
+            )));
+        }
+    }
+    Ok(())
 }
