@@ -292,3 +292,32 @@ fn a_pull_query_tells_of_a_failed_expression() {
     }
     assert_eq!(server.rows("SELECT 6 / v FROM t WHERE n = 2;"), json!([[2]]));
 }
+
+#[test]
+fn an_index_serves_lookups_and_survives_a_restart() {
+    let sandbox = Sandbox::new();
+    let server = Server::start(&sandbox, &[]);
+    server.ksql(
+        "CREATE TABLE t (n INT PRIMARY KEY, kind STRING, v INT)
+           WITH (KAFKA_TOPIC='t', VALUE_FORMAT='JSON', PARTITIONS=3);
+         INSERT INTO t VALUES (1, 'cat', 1), (2, 'dog', 0), (3, 'cat', 2);",
+    );
+    // Only a scan meets the dog, and divides by zero.
+    let cats = "SELECT n FROM t WHERE 6 / v > 0 AND kind = 'cat';";
+    let scans = |server: &Server| server.subscribe(cats).rest().concat().contains("zero");
+    assert!(scans(&server));
+    server.ksql("CREATE INDEX ON t (kind);");
+    assert_eq!(server.rows(cats), json!([[1], [3]]));
+    server.ksql("INSERT INTO t VALUES (1, 'dog', 0), (4, 'cat', 3);");
+    assert_eq!(server.rows(cats), json!([[3], [4]]));
+    server.stop("KILL");
+
+    let server = Server::start(&sandbox, &[]);
+    assert_eq!(server.rows(cats), json!([[3], [4]]));
+    assert_eq!(server.ksql("SHOW INDEXES;")[0]["indexes"][0]["name"], "T_KIND_IDX");
+    server.sql("/ksql", "CREATE INDEX ON t (kin);", &[]).fails(40001, "KIND");
+    server.ksql("DROP INDEX t_kind_idx;");
+    assert!(scans(&server));
+    server.ksql("CREATE INDEX ON t (v); DROP TABLE t;");
+    assert_eq!(server.ksql("SHOW INDEXES;")[0]["indexes"], json!([]));
+}

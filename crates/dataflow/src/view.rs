@@ -25,6 +25,8 @@ pub struct View {
     program: Arc<Program>,
     width: usize,
     key: usize,
+    /// The same table under other keys. Each worker has the same ones, in the same order.
+    indexes: Vec<View>,
 }
 
 /// A query that takes one table's rows one by one.
@@ -52,17 +54,19 @@ impl Read {
 }
 
 impl View {
-    pub(crate) fn new(table: &Table) -> Self {
+    pub(crate) fn new(table: &Table, indexes: Vec<View>) -> Self {
         Self {
             rows: table.index.arrangement.snapshot(),
             program: Arc::clone(&table.program),
             width: table.fields.len(),
             key: table.index.key,
+            indexes,
         }
     }
 
     /// Gives `take` each resulting row of these parts of one table, with its count, and returns
-    /// the rows that were set aside. If the first steps pin the key down, only those keys are read.
+    /// the rows that were set aside. If the first steps pin down its key or an index's, only those keys
+    /// are read.
     pub fn read(
         parts: &[View],
         read: &Read,
@@ -70,9 +74,19 @@ impl View {
         take: &mut dyn FnMut(&[Datum<'_>], i64),
     ) -> Vec<Fault> {
         let Some(first) = parts.first() else { return Vec::new() };
-        let mut program = first.program.inherit();
-        program.read(first.width, &read.columns);
-        let keys = first.keys(&program, &read.steps);
+        let plan = |view: &View| {
+            let mut program = view.program.inherit();
+            program.read(view.width, &read.columns);
+            (view.keys(&program, &read.steps), program)
+        };
+        let mut chosen = (None, plan(first));
+        if chosen.1.0.is_none() {
+            let plans = first.indexes.iter().enumerate().map(|(at, index)| (at, plan(index)));
+            let usable = plans.filter(|(_, (keys, _))| keys.is_some());
+            let narrowest = usable.max_by_key(|&(at, _)| first.indexes[at].key);
+            chosen = narrowest.map_or(chosen, |(at, plan)| (Some(at), plan));
+        }
+        let (index, (keys, mut program)) = chosen;
         program.extend(&read.steps);
         let site = Rc::new(Site::default());
         site.seed.set(std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), now));
@@ -88,7 +102,7 @@ impl View {
                 Ok(())
             });
         };
-        for part in parts {
+        for part in parts.iter().map(|part| index.map_or(part, |at| &part.indexes[at])) {
             if let Some(keys) = &keys {
                 let mut cursor = part.rows.cursor();
                 for key in keys {

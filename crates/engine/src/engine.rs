@@ -317,7 +317,8 @@ impl Changer<'_> {
             Change::SetPaused(id, true) => runtime.pause_query(id)?,
             Change::SetPaused(id, false) => runtime.resume_query(id)?,
             Change::PutFunction(_) | Change::DropFunction(_) => {}
-            Change::PutDashboard(_) | Change::DropDashboard(_) => {}
+            Change::PutIndex(_, index) => runtime.keep_table(index.relation)?,
+            Change::DropIndex(_) | Change::PutDashboard(_) | Change::DropDashboard(_) => {}
             Change::PutType(..) | Change::DropType(_) | Change::SetHistory(..) => {}
         }
         Ok(())

@@ -11,8 +11,8 @@ mod settings;
 mod statement;
 
 pub use catalog::{
-    Catalog, Change, Chart, Dashboard, Executed, Panel, QueryEntry, RelationEntry, SqlFunction,
-    TopicOptions,
+    Catalog, Change, Chart, Dashboard, Executed, IndexEntry, Panel, QueryEntry, RelationEntry,
+    SqlFunction, TopicOptions,
 };
 pub use error::{Code, Error, Result, Span, nearest};
 pub use parser::{

@@ -126,6 +126,8 @@ pub struct Dataflows {
     /// The dataflow that stands for each relation.
     shown: HashMap<RelationId, DataflowId>,
     newly_shown: Vec<RelationId>,
+    /// The indexes that views offer for lookups.
+    lookup_indexes: Vec<Rc<Table>>,
 }
 
 impl Dataflows {
@@ -197,6 +199,21 @@ impl Dataflows {
         }
         self.build_indexes(worker);
         records.into_iter().map(|(_, inlet)| inlet).collect()
+    }
+
+    /// Sets the indexes for lookups, by their tables' dataflows and their key fields. Joins share them.
+    pub fn keep_indexes(&mut self, worker: &mut Worker, wanted: &[(DataflowId, Vec<usize>)]) {
+        let kept = wanted.iter().filter_map(|(id, key)| {
+            let dataflow = self.dataflows.get(id)?;
+            let relation = dataflow.export.relation()?;
+            self.catalog.tables = HashMap::from([(relation, dataflow.table.clone()?)]);
+            self.catalog.index(relation, key.clone(), true)
+        });
+        self.lookup_indexes = kept.collect();
+        self.catalog.tables.clear();
+        self.dispose(worker, None);
+        self.build_indexes(worker);
+        self.newly_shown.extend(self.shown.keys());
     }
 
     fn build_indexes(&mut self, worker: &mut Worker) {
@@ -343,8 +360,13 @@ impl Dataflows {
         let (epoch, new) = (self.epoch.get().number, std::mem::take(&mut self.newly_shown));
         let changed = |(&relation, id): (&RelationId, &DataflowId)| {
             let table = self.dataflows[id].table.as_ref()?;
-            (table.index.arrangement.changed_in(epoch) || new.contains(&relation))
-                .then(|| (relation, View::new(table)))
+            let indexes = self.lookup_indexes.iter().filter(|index| index.owner == *id);
+            (table.index.arrangement.changed_in(epoch) || new.contains(&relation)).then(|| {
+                (
+                    relation,
+                    View::new(table, indexes.map(|index| View::new(index, Vec::new())).collect()),
+                )
+            })
         };
         self.shown.iter().filter_map(changed).collect()
     }

@@ -147,6 +147,11 @@ impl Runtime {
         self.call(|coordinator| coordinator.declare(relation))
     }
 
+    /// Has a table's rows kept, and with them its indexes, even if no query reads it.
+    pub fn keep_table(&self, table: RelationId) -> Result<()> {
+        self.call(move |coordinator| coordinator.materialize(table).map(drop))
+    }
+
     /// Forgets a relation that no query reads or writes.
     pub fn drop_relation(&self, relation: RelationId) -> Result<()> {
         self.call(move |coordinator| coordinator.drop_relation(relation))

@@ -74,6 +74,8 @@ pub enum Command {
         keeps_readers: bool,
     },
     Remove(DataflowId),
+    /// Sets the indexes for lookups: each one's table and key fields.
+    KeepIndexes(Vec<(DataflowId, Vec<usize>)>),
     Pause(DataflowId, bool),
     /// Ends a dataflow, but keeps its table. Worker 0 answers.
     Freeze(DataflowId),

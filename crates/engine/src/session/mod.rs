@@ -160,7 +160,6 @@ impl Session {
     }
 
     fn dispatch(&mut self, statement: &Statement, text: &str) -> Result<Outcome> {
-        let unsupported = |what: &str| Err(freshet_sql::Error::new(Code::Unsupported, what).into());
         let report = |report: Result<Report>| report.map(Outcome::Report);
         match statement {
             Statement::Query(query) => self.select(query),
@@ -249,8 +248,13 @@ impl Session {
                 Err(error.hint(hint).into())
             }
 
-            Statement::CreateIndex { .. } | Statement::DropIndex { .. } => {
-                unsupported("indexes are not supported")
+            Statement::CreateIndex { name, on, columns, if_not_exists } => {
+                self.change(statement, text, |p| {
+                    p.create_index(name.as_ref(), on, columns, *if_not_exists)
+                })
+            }
+            Statement::DropIndex { name, if_exists } => {
+                self.change(statement, text, |p| p.drop_index(name, *if_exists))
             }
             Statement::Update { target, assignments, filter } => {
                 self.modify(target, assignments, filter.as_ref())

@@ -56,6 +56,8 @@ impl Rehearsal {
             | CreateAs(_)
             | CreateFunction(_)
             | DropFunction { .. }
+            | CreateIndex { .. }
+            | DropIndex { .. }
             | CreateType { .. }
             | InsertSelect { .. }
             | Dashboard(_)

@@ -30,6 +30,7 @@ pub enum Report {
     Function(FunctionFacts),
     Types(Vec<(String, Type)>),
     Dashboards(Vec<Dashboard>),
+    Indexes(Vec<Index>),
     Variables(Vec<(String, String)>),
     TopicAsserted {
         topic: String,
@@ -40,6 +41,13 @@ pub enum Report {
         id: Option<u64>,
         exists: bool,
     },
+}
+
+#[derive(Clone, Debug)]
+pub struct Index {
+    pub name: String,
+    pub table: String,
+    pub columns: Vec<String>,
 }
 
 /// A stream, table or view.

@@ -1,11 +1,11 @@
 //! `SHOW`.
 
 use freshet_sql::ast::{Listing, RelationKind};
-use freshet_sql::{Catalog, Code, RelationEntry};
+use freshet_sql::{Catalog, RelationEntry};
 
 use super::Session;
 use super::describe::Inspector;
-use super::report::{Report, Topic};
+use super::report::{Index, Report, Topic};
 use crate::{Engine, Result};
 
 impl Session {
@@ -54,8 +54,12 @@ impl Session {
                 Report::Variables(self.variables.iter().map(owned).collect())
             }
             Listing::Indexes => {
-                let error = freshet_sql::Error::new(Code::Unsupported, "indexes are not supported");
-                return Err(error.into());
+                let catalog = engine.catalog();
+                let listed = catalog.indexes().iter().filter_map(|(name, index)| {
+                    let table = catalog.get(index.relation)?.relation.name.clone();
+                    Some(Index { name: name.clone(), table, columns: index.columns.clone() })
+                });
+                Report::Indexes(listed.collect())
             }
         })
     }

@@ -130,6 +130,11 @@ impl Report {
                 let names = over(all).column("NAME", |dashboard| dashboard.name.clone());
                 names.column("PANELS", |dashboard| dashboard.panels.len() as u64).table
             }
+            Self::Indexes(indexes) => {
+                let names = over(indexes).column("NAME", |index| index.name.clone());
+                let tables = names.column("TABLE", |index| index.table.clone());
+                tables.column("COLUMNS", |index| index.columns.join(", ")).table
+            }
             Self::Variables(variables) => {
                 let names = over(variables).column("NAME", |(name, _)| name.clone());
                 names.column("VALUE", |(_, value)| value.clone()).table

@@ -75,6 +75,13 @@ pub fn report(report: &Report, server: &Server) -> (&'static str, Value) {
             ("type_list", json!({"types": types.collect::<Map<_, _>>()}))
         }
         Report::Dashboards(all) => ("dashboards", json!({"dashboards": all})),
+        Report::Indexes(all) => {
+            let all = each(
+                all,
+                |index| json!({"name": index.name, "table": index.table, "columns": index.columns}),
+            );
+            ("indexes", json!({"indexes": all}))
+        }
         Report::Variables(all) => {
             let all = each(all, |(name, value)| json!({"name": name, "value": value}));
             ("variables", json!({"variables": all}))

@@ -30,6 +30,8 @@ pub struct Catalog {
     types: BTreeMap<String, Type>,
     #[serde(default)]
     functions: BTreeMap<String, SqlFunction>,
+    #[serde(default)]
+    indexes: BTreeMap<String, IndexEntry>,
     dashboards: BTreeMap<String, Dashboard>,
     histories: BTreeMap<String, Vec<Executed>>,
     next_relation: u32,
@@ -72,6 +74,13 @@ pub struct QueryEntry {
     pub paused: bool,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct IndexEntry {
+    pub relation: RelationId,
+    /// By name, since a new definition of the relation may move them.
+    pub columns: Vec<String>,
+}
+
 /// One step from a catalog to the next.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Change {
@@ -87,6 +96,8 @@ pub enum Change {
     /// Adds a function, or replaces the one with its name.
     PutFunction(Box<SqlFunction>),
     DropFunction(String),
+    PutIndex(String, IndexEntry),
+    DropIndex(String),
     /// Adds a dashboard, or replaces the one with its name.
     PutDashboard(Dashboard),
     DropDashboard(String),
@@ -185,6 +196,10 @@ impl Catalog {
         self.functions.get(&name.to_uppercase())
     }
 
+    pub fn indexes(&self) -> &BTreeMap<String, IndexEntry> {
+        &self.indexes
+    }
+
     pub fn dashboards(&self) -> &BTreeMap<String, Dashboard> {
         &self.dashboards
     }
@@ -206,6 +221,7 @@ impl Catalog {
                 self.relations.insert(id, *entry);
             }
             Change::DropRelation(id) => {
+                self.indexes.retain(|_, index| index.relation != id);
                 if let Some(entry) = self.relations.remove(&id) {
                     self.names.remove(&entry.relation.name);
                 }
@@ -223,6 +239,8 @@ impl Catalog {
             Change::PutType(name, ty) => drop(self.types.insert(name, ty)),
             Change::PutFunction(new) => drop(self.functions.insert(new.name.clone(), *new)),
             Change::DropFunction(name) => drop(self.functions.remove(&name)),
+            Change::PutIndex(name, index) => drop(self.indexes.insert(name, index)),
+            Change::DropIndex(name) => drop(self.indexes.remove(&name)),
             Change::PutDashboard(new) => drop(self.dashboards.insert(new.name.clone(), new)),
             Change::DropDashboard(name) => drop(self.dashboards.remove(&name)),
             Change::DropType(name) => drop(self.types.remove(&name)),

@@ -9,6 +9,7 @@ mod derived;
 mod encodings;
 mod file;
 mod function;
+mod index;
 mod insert;
 mod modify;
 mod properties;

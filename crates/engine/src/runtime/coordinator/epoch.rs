@@ -173,6 +173,7 @@ impl Coordinator {
     }
 
     fn run_epoch(&mut self, reads: Vec<CursorRead>, now: i64, told: Marks) -> Result<()> {
+        self.align_indexes();
         self.epoch += 1;
         self.last_cut = now;
         self.progress.epochs += 1;

@@ -78,6 +78,8 @@ pub struct Coordinator {
     /// The topics that `INSERT … VALUES` has written to.
     inserted: HashSet<String>,
     inserts: Inserts,
+    /// The tables and key fields of the indexes that the workers keep for lookups.
+    indexes: Vec<(DataflowId, Vec<usize>)>,
     waiters: Vec<Waiter>,
     /// There is a reason for an epoch besides a known backlog or a timer.
     stirred: bool,
@@ -109,6 +111,7 @@ impl Coordinator {
             topic_writes: HashMap::new(),
             inserted: HashSet::new(),
             inserts: Inserts::default(),
+            indexes: Vec::new(),
             waiters: Vec::new(),
             stirred: false,
             input_has_ended: false,

@@ -193,7 +193,7 @@ impl Coordinator {
         tables.into_iter().map(|table| self.materialize(table)).collect()
     }
 
-    fn materialize(&mut self, table: RelationId) -> Result<DataflowId> {
+    pub fn materialize(&mut self, table: RelationId) -> Result<DataflowId> {
         let saved = &self.known(table)?.saved;
         if let Some(dataflow) = saved.dataflow {
             return Ok(dataflow);

@@ -101,6 +101,21 @@ impl Coordinator {
         self.remove(id);
     }
 
+    /// Has the workers keep the catalog's indexes, on the dataflows that keep their tables now.
+    pub(super) fn align_indexes(&mut self) {
+        let wanted = self.catalog.indexes().values().filter_map(|index| {
+            let saved = &self.relations.get(&index.relation)?.saved;
+            let place = |name| saved.relation.fields.iter().position(|field| field.name == name);
+            let key = index.columns.iter().map(String::as_str).map(place).collect::<Option<_>>()?;
+            Some((saved.dataflow?, key))
+        });
+        let wanted: Vec<_> = wanted.collect();
+        if wanted != self.indexes {
+            self.broadcast(Command::KeepIndexes(wanted.clone()));
+            self.indexes = wanted;
+        }
+    }
+
     /// The relations that are declared.
     pub fn relation_ids(&self) -> Vec<RelationId> {
         self.relations.keys().copied().collect()

@@ -154,6 +154,7 @@ impl Worker {
                     self.tell_committer(Work::ForgetTable(table));
                 }
             }
+            Command::KeepIndexes(all) => self.dataflows.keep_indexes(&mut self.timely, all),
             Command::Pause(id, paused) => self.dataflows.pause(*id, *paused),
             Command::Freeze(id) => {
                 self.inlets.remove(id);
