@@ -20,6 +20,7 @@ use crate::report::{Cell, Table};
 use crate::workloads::{scaled, shop};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+const PATIENCE: Duration = Duration::from_secs(1200);
 const NO_LIMIT: u64 = 1 << 50;
 
 struct Run {
@@ -29,7 +30,7 @@ struct Run {
 }
 
 pub fn run(options: &Options) -> Result<Table> {
-    let (keys, lookups) = (scaled(8_000_000, options.scale), scaled(5_000_000, options.scale));
+    let (keys, lookups) = (scaled(8_000_000, options.scale), scaled(500_000, options.scale));
     let declare = |input: Dataset| {
         let path = quoted(&input.file(Format::Csv)?.display().to_string());
         anyhow::Ok(freshet::declaration(&input, &format!("FILE={path}")))
@@ -81,7 +82,9 @@ fn measure(options: &Options, script: &Path, limit: u64) -> Result<Run> {
         output.lines().map_while(Result::ok).map(|line| (line, Instant::now())).collect::<Vec<_>>()
     });
     let (mut evictor, mut peak_bytes) = (Evictor::new(engine.0.id(), spill.path())?, 0);
+    let start = Instant::now();
     while engine.0.try_wait()?.is_none() {
+        ensure!(start.elapsed() < PATIENCE, "it is unfinished, with a peak of {peak_bytes} bytes");
         peak_bytes = peak_bytes.max(evictor.keep_within(limit)?);
         thread::sleep(CHECK_INTERVAL);
     }
