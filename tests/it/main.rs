@@ -15,5 +15,6 @@ mod scripts;
 mod security;
 mod semantics;
 mod shell;
+mod stored;
 mod support;
 mod test_command;
