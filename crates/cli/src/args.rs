@@ -112,6 +112,9 @@ pub struct EngineArgs {
     /// Where data is kept [default: ./freshet-data for a server, else a temporary directory]
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
+    /// Keep the copy of the state in an object store, instead of a Kafka topic
+    #[arg(long, value_name = "s3://BUCKET/PREFIX", requires = "kafka")]
+    pub checkpoints: Option<String>,
     /// State beyond a third of this goes to disk, as in 4GB [default: 60% of the memory]
     #[arg(long, value_name = "SIZE", value_parser = memory)]
     pub memory_limit: Option<usize>,

@@ -25,6 +25,7 @@ impl EngineArgs {
             index,
             topics: self.kafka.map_or(Topics::Embedded, Topics::Kafka),
             data_dir: self.data_dir,
+            checkpoints: self.checkpoints,
             memory_limit: self.memory_limit.unwrap_or(default.memory_limit),
             service_id: self.service_id.unwrap_or(default.service_id),
             settings: self.settings.settings()?,

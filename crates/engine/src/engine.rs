@@ -25,6 +25,8 @@ pub struct Config {
     /// Holds the catalog, the queries' state, and the embedded log and registry. Without it they
     /// last as long as the engine.
     pub data_dir: Option<PathBuf>,
+    /// An `s3://` address that has the copy of the state, in place of a Kafka topic.
+    pub checkpoints: Option<String>,
     /// In bytes. State that would exceed its share goes to files.
     pub memory_limit: usize,
     pub service_id: String,
@@ -55,6 +57,7 @@ impl Default for Config {
             index: 0,
             topics: Topics::Embedded,
             data_dir: None,
+            checkpoints: None,
             memory_limit: available_memory() / 5 * 3,
             service_id: "default_".to_owned(),
             settings: Settings::default(),
@@ -87,6 +90,7 @@ impl Config {
             kafka: matches!(self.topics, Topics::Kafka(_)),
             registry: self.open_registry()?,
             data_dir: self.data_dir.clone(),
+            checkpoints: self.checkpoints.clone(),
             memory_limit: self.memory_limit,
             service_id: self.service_id.clone(),
             commit_interval: interval.map(Duration::from_millis),

@@ -1,5 +1,6 @@
 //! The binary on a real broker, with an ordinary client writing its input and reading its output.
 
+mod checkpoints;
 mod client;
 mod peers;
 mod recovery;

@@ -74,6 +74,8 @@ pub struct RuntimeConfig {
     pub registry: Option<Arc<dyn Registry>>,
     /// With it, state is saved with each commit, and taken up again at the next start.
     pub data_dir: Option<PathBuf>,
+    /// An `s3://` address that has the copy of the state, in place of a topic.
+    pub checkpoints: Option<String>,
     /// In bytes. State that would exceed its share goes to files.
     pub memory_limit: usize,
     pub service_id: String,

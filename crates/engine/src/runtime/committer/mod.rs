@@ -124,13 +124,18 @@ impl Committer {
         let Some(saver) = &mut self.saver else { return Ok(None) };
         let store = Arc::clone(&saver.store);
         store.create_topics()?;
+        // Listed before the fence, so that nothing of a successor's is among them.
+        let mut strays = store.uploaded()?;
         self.transactions.fence()?;
         let Some(location) = self.transactions.claim_journal(saver)?.manifest else {
-            return store.check_is_unused().map(|()| None);
+            store.check_is_unused()?;
+            return store.discard(&strays).map(|()| None);
         };
         let manifest: Manifest = store.load_json(&location)?;
         saver.need(manifest.contents.locations().chain([&location]));
         store.remove_others(&|file| saver.needs(file)).map_err(|error| store.failure(error))?;
+        strays.retain(|(file, _)| !saver.needs(file));
+        store.discard(&strays)?;
         Ok(Some(manifest))
     }
 
@@ -225,9 +230,9 @@ impl Committer {
                 self.next_entry(&mut saver, Manifest { epoch, now, contents })?
             }
         };
-        saver.flush().map_err(|error| store.failure(error))?;
+        saver.flush()?;
         self.transactions.commit(Some(&saver), entry.as_ref())?;
-        saver.settle();
+        saver.settle(entry.is_some())?;
         if self.manifest.is_some() && !std::mem::replace(&mut self.has_committed, true) {
             store.mark_as_used().map_err(|error| store.failure(error))?;
         }

@@ -1,22 +1,22 @@
-//! Turning a commit's state into files, and those into records for the state topic.
+//! Turning a commit's state into files, and telling the mirror which have come and gone.
 //!
 //! Small blobs share a file; a large one has its own. A blob that only tidies up is written by a
 //! thread of its own and sent a slice with each commit, so that no commit waits for it.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use freshet_connectors::log::{self, Record, Writer};
+use freshet_connectors::log::{self, Writer};
 use freshet_dataflow::{Blob, DataflowId, Location, Saved};
 
+use crate::runtime::Result;
 use crate::runtime::store::manifest::Stored;
-use crate::runtime::store::{PART_BYTES, Store, write_blob};
-use crate::runtime::{Failure, Result};
+use crate::runtime::store::mirror::PART_BYTES;
+use crate::runtime::store::{Store, parts_of, write_blob};
 
 /// Any larger blob has a file of its own, so a shared file is always a single part.
 const SHARED_BYTES: usize = PART_BYTES as usize / 4;
@@ -31,13 +31,13 @@ pub struct Unsaved {
     pub rewrites: Vec<Arc<Blob>>,
 }
 
-/// What one transaction does to the state topic.
+/// What one transaction does to the mirror.
 #[derive(Default)]
-pub struct Changes {
+struct Changes {
     /// Files, each with the parts of it to send.
     uploads: Vec<(String, Range<u64>)>,
-    /// Files that are no longer needed, each with its number of parts.
-    pub obsolete: Vec<(String, u64)>,
+    /// Files that are no longer needed, each with its parts.
+    obsolete: Vec<(String, Range<u64>)>,
 }
 
 struct Rewrite {
@@ -54,11 +54,7 @@ pub struct Saver {
     rewrites: Vec<Rewrite>,
     /// The files that the last commit needs, each with its number of parts.
     needed: HashMap<String, u64>,
-    pub changes: Changes,
-}
-
-fn parts_of(location: &Location) -> u64 {
-    location.bytes.end.div_ceil(PART_BYTES)
+    changes: Changes,
 }
 
 impl Saver {
@@ -102,9 +98,13 @@ impl Saver {
         Ok(())
     }
 
-    pub fn flush(&mut self) -> io::Result<()> {
-        self.close_shared()?;
-        if self.changes.uploads.is_empty() { Ok(()) } else { self.store.sync_directory() }
+    pub fn flush(&mut self) -> Result<()> {
+        self.close_shared().map_err(|error| self.store.failure(error))?;
+        if self.changes.uploads.is_empty() {
+            return Ok(());
+        }
+        self.store.sync_directory().map_err(|error| self.store.failure(error))?;
+        self.store.upload(&self.changes.uploads)
     }
 
     /// Writes what is new in the workers' state.
@@ -158,7 +158,7 @@ impl Saver {
                     Some(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
             }
             let Some(location) = &rewrite.written else { continue };
-            let end = match self.store.state_topic {
+            let end = match self.store.mirror {
                 Some(_) => parts_of(location).min(rewrite.parts_sent + allowance),
                 None => parts_of(location),
             };
@@ -176,9 +176,8 @@ impl Saver {
         let needed =
             locations.map(|location| (location.file.clone(), parts_of(location))).collect();
         let earlier = std::mem::replace(&mut self.needed, needed);
-        self.changes
-            .obsolete
-            .extend(earlier.into_iter().filter(|(file, _)| !self.needed.contains_key(file)));
+        let obsolete = earlier.into_iter().filter(|(file, _)| !self.needed.contains_key(file));
+        self.changes.obsolete.extend(obsolete.map(|(file, parts)| (file, 0..parts)));
     }
 
     pub fn needs(&self, file: &str) -> bool {
@@ -196,43 +195,16 @@ impl Saver {
         deletes: bool,
         timestamp: i64,
     ) -> Result<log::Result<()>> {
-        let Some(topic) = &self.store.state_topic else { return Ok(Ok(())) };
-        let mut send = |file: &str, part: u64, value: Option<&[u8]>| {
-            let (topic, key) = (writer.topic(topic)?, format!("{file}/{part}"));
-            writer.send(
-                topic,
-                0,
-                &Record { key: Some(key.as_bytes()), value, timestamp, ..Record::default() },
-            )
-        };
-        let unreadable = |error| {
-            Failure(format!(
-                "cannot read back state from {}: {error}",
-                self.store.directory.display()
-            ))
-        };
-        let mut buffer = Vec::new();
-        for (name, parts) in &self.changes.uploads {
-            let file = File::open(self.store.path(name)).map_err(unreadable)?;
-            let length = file.metadata().map_err(unreadable)?.len();
-            for part in parts.clone() {
-                buffer.resize(PART_BYTES.min(length - part * PART_BYTES) as usize, 0);
-                file.read_exact_at(&mut buffer, part * PART_BYTES).map_err(unreadable)?;
-                if let Err(error) = send(name, part, Some(&buffer)) {
-                    return Ok(Err(error));
-                }
-            }
-        }
-        let mut obsolete = self.changes.obsolete.iter().filter(|_| deletes);
-        Ok(obsolete
-            .try_for_each(|(name, parts)| (0..*parts).try_for_each(|part| send(name, part, None))))
+        let obsolete = if deletes { &self.changes.obsolete[..] } else { &[] };
+        self.store.send((&self.changes.uploads, obsolete), writer, timestamp)
     }
 
     /// The transaction has been committed.
-    pub fn settle(&mut self) {
-        for (file, _) in std::mem::take(&mut self.changes).obsolete {
+    pub fn settle(&mut self, deletes: bool) -> Result<()> {
+        let obsolete = std::mem::take(&mut self.changes).obsolete;
+        for (file, _) in &obsolete {
             // Another process's file is not here, and one that stays is removed at the next start.
-            drop(fs::remove_file(self.store.path(&file)));
+            drop(fs::remove_file(self.store.path(file)));
         }
         for Rewrite { blob, written, parts_sent, .. } in &self.rewrites {
             if let Some(location) =
@@ -241,5 +213,6 @@ impl Saver {
                 blob.set_stored(location.clone());
             }
         }
+        if deletes { self.store.discard(&obsolete) } else { Ok(()) }
     }
 }

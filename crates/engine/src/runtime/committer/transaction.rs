@@ -67,6 +67,7 @@ impl Transactions {
     /// Reads the journal, and signs it so that an earlier engine knows why it was fenced.
     pub fn claim_journal(&mut self, saver: &Saver) -> Result<Entry> {
         self.last_entry = saver.store.last_entry(true)?;
+        self.last_entry.iter().try_for_each(|last| saver.store.check_mirror(last))?;
         let entry = saver.store.entry(self.last_entry.clone().and_then(|entry| entry.manifest));
         self.commit(Some(saver), Some(&entry))?;
         Ok(entry)

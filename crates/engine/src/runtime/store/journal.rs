@@ -25,6 +25,9 @@ pub struct Entry {
     run: u64,
     /// `None` before the first commit.
     pub manifest: Option<Location>,
+    /// The address of the bucket that has its files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checkpoints: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -56,7 +59,7 @@ impl Store {
     pub fn create_topics(&self) -> Result<()> {
         let spec =
             TopicSpec { partitions: Some(1), cleanup: Cleanup::Compact, ..TopicSpec::default() };
-        for topic in self.state_topic.iter().chain([&self.journal_topic]) {
+        for topic in self.state_topic().into_iter().chain([&self.journal_topic]) {
             if self.log.describe(topic).map_err(Failure::of)?.is_none()
                 && let Err(error) = self.log.create(topic, &spec)
                 && error.kind != ErrorKind::TopicExists
@@ -68,7 +71,22 @@ impl Store {
     }
 
     pub fn entry(&self, manifest: Option<Location>) -> Entry {
-        Entry { version: VERSION, run: self.run, manifest }
+        let checkpoints = self.bucket().map(|bucket| bucket.address.clone());
+        Entry { version: VERSION, run: self.run, manifest, checkpoints }
+    }
+
+    /// Another mirror would lack the files that are saved already.
+    pub fn check_mirror(&self, last: &Entry) -> Result<()> {
+        if last.manifest.is_none() || last.checkpoints == self.entry(None).checkpoints {
+            return Ok(());
+        }
+        let flag = match &last.checkpoints {
+            Some(address) => format!("with --checkpoints {address}"),
+            None => "without --checkpoints".into(),
+        };
+        Err(Failure(format!(
+            "this service's state was saved {flag}. Start it so, or use another --service-id"
+        )))
     }
 
     pub fn send_entry(&self, entry: &Entry, writer: &mut dyn Writer, now: i64) -> log::Result<()> {

@@ -1,29 +1,29 @@
-//! Where saved state lives: in files of the data directory and, with Kafka, in a topic too.
+//! Where saved state lives: in files of the data directory and, with Kafka, in a mirror too.
 //!
 //! Files are immutable, and each blob in them has a checksum. With Kafka they are only a cache, so
 //! they are never synced, and one that is missing or damaged is fetched again.
 
+mod bucket;
 pub mod journal;
 pub mod manifest;
+pub mod mirror;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use bucket::Bucket;
 use freshet_connectors::log::Log;
 use freshet_dataflow::{Blob, Loaded, Location, map_file};
 use memmap2::Mmap;
+use mirror::{Mirror, PART_BYTES};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::process::{lock, random};
 use super::{Failure, Result, RuntimeConfig};
-
-/// A file goes to Kafka in records of this size.
-pub const PART_BYTES: u64 = 512 << 10;
 
 /// Exists once the journal has a commit.
 const COMMITTED: &str = "committed";
@@ -34,7 +34,9 @@ pub struct Store {
     pub run: u64,
     pub journal_topic: String,
     /// Set with Kafka.
-    pub state_topic: Option<String>,
+    pub mirror: Option<Mirror>,
+    /// Where in a bucket the parts are.
+    folder: OnceLock<String>,
     log: Arc<dyn Log>,
     next_file: AtomicU64,
     /// The files that recovery has verified.
@@ -74,9 +76,19 @@ pub fn write_blob(blob: &Blob, file: &str, start: u64, out: impl Write) -> io::R
     })
 }
 
+/// How many parts a blob's file has.
+pub fn parts_of(location: &Location) -> u64 {
+    location.bytes.end.div_ceil(PART_BYTES)
+}
+
 impl Store {
     /// `None` without a data directory.
     pub fn open(config: &RuntimeConfig) -> Result<Option<Self>> {
+        if config.checkpoints.is_some() && !(config.kafka && config.data_dir.is_some()) {
+            return Err(Failure::of(
+                "--checkpoints needs --kafka, which records what is committed, and --data-dir",
+            ));
+        }
         let Some(data_dir) = &config.data_dir else { return Ok(None) };
         if config.peers.len() > 1 && !config.kafka {
             return Err(Failure::of(
@@ -92,11 +104,16 @@ impl Store {
         lock.try_lock()
             .map_err(|_| Failure(format!("{} is in use by another engine", data_dir.display())))?;
         let topic = |role| format!("_freshet_{}_{role}", config.service_id);
+        let mirror = match &config.checkpoints {
+            Some(address) => Some(Mirror::Bucket(Box::new(Bucket::new(address)?))),
+            None => config.kafka.then(|| Mirror::Topic(topic("state"))),
+        };
         Ok(Some(Self {
             directory,
             run: random(),
             journal_topic: topic("journal"),
-            state_topic: config.kafka.then(|| topic("state")),
+            mirror,
+            folder: OnceLock::new(),
             log: Arc::clone(&config.log),
             next_file: 0.into(),
             mapped: Mutex::default(),
@@ -134,7 +151,7 @@ impl Store {
     }
 
     fn sync(&self, file: &File) -> io::Result<()> {
-        if self.state_topic.is_some() { Ok(()) } else { file.sync_all() }
+        if self.mirror.is_some() { Ok(()) } else { file.sync_all() }
     }
 
     /// Verifies the files that hold these blobs, fetching those that fail, so that they can be
@@ -153,38 +170,20 @@ impl Store {
             });
         };
         verify(&mut wanted);
-        if let Some(topic) = self.state_topic.as_ref().filter(|_| !wanted.is_empty()) {
-            self.fetch(topic, &wanted.keys().copied().collect())?;
+        if self.mirror.is_some() && !wanted.is_empty() {
+            // A file of several parts has one blob.
+            let files = wanted.values().map(|blobs| (blobs[0].file.clone(), 0..parts_of(blobs[0])));
+            self.fetch(&files.collect::<Vec<_>>())?;
             verify(&mut wanted);
         }
         let Some(file) = wanted.keys().min() else { return Ok(()) };
-        let elsewhere = self
-            .state_topic
-            .iter()
-            .map(|topic| format!(", and so is its copy in the topic {topic}"));
+        let elsewhere =
+            self.mirror.iter().map(|mirror| format!(", and so is its copy in {mirror}"));
         Err(Failure(format!(
             "the saved state cannot be read: {} is missing or damaged{}. Restore the data directory from a backup, or start afresh with another one",
             self.path(file).display(),
             elsewhere.collect::<String>()
         )))
-    }
-
-    fn fetch(&self, topic: &str, files: &BTreeSet<&str>) -> Result<()> {
-        files.iter().for_each(|file| drop(fs::remove_file(self.path(file))));
-        let offsets = self.log.offsets(topic).map_err(Failure::of)?[0];
-        let mut written = Ok(());
-        journal::read(&*self.log, topic, offsets.first..offsets.high, &mut |record| {
-            let name = record.key.and_then(|key| std::str::from_utf8(key).ok()?.split_once('/'));
-            if let (Some((file, part)), Some(bytes), Ok(())) = (name, record.value, &written)
-                && let Ok(part) = part.parse::<u64>()
-                && files.contains(file)
-            {
-                let file =
-                    File::options().create(true).truncate(false).write(true).open(self.path(file));
-                written = file.and_then(|file| file.write_all_at(bytes, part * PART_BYTES));
-            }
-        })?;
-        written.map_err(|error| self.failure(error))
     }
 
     /// The blob's file must have been prepared.
