@@ -18,7 +18,7 @@ use crate::runtime::results::Client;
 pub const LEAST_BUDGET: usize = 8 << 20;
 const MOST_BUDGET: usize = 128 << 20;
 /// A topic's records are kept for the length of their epoch.
-const MOST_TOPIC_BUDGET: usize = 32 << 20;
+const MOST_TOPIC_BUDGET: usize = 16 << 20;
 /// The output that an epoch aims to stay below.
 const OUTPUT_TARGET: u64 = 24 << 20;
 /// No epoch is cut while this much output is uncommitted: a slow sink slows its source.
