@@ -321,3 +321,14 @@ fn an_index_serves_lookups_and_survives_a_restart() {
     server.ksql("CREATE INDEX ON t (v); DROP TABLE t;");
     assert_eq!(server.ksql("SHOW INDEXES;")[0]["indexes"], json!([]));
 }
+
+#[test]
+fn the_definitions_of_one_request_survive_a_kill() {
+    let sandbox = Sandbox::new();
+    let server = with_pets(&sandbox);
+    let view = |n| format!("CREATE MATERIALIZED VIEW v{n} AS SELECT COUNT(*) FROM pets;");
+    server.ksql(&(0..20).map(view).collect::<String>());
+    server.stop("KILL");
+    let server = Server::start(&sandbox, &[]);
+    assert_eq!(server.rows("SELECT * FROM v19;"), server.rows("SELECT COUNT(*) FROM pets;"));
+}

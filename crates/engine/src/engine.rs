@@ -231,6 +231,12 @@ impl Engine {
         self.0.settings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Waits until the changes to the catalog are durable, where each statement's are to be.
+    pub fn save_changes(&self) -> Result<()> {
+        let is_durable = self.0.config.data_dir.is_some() && self.is_following();
+        if is_durable { Ok(self.runtime().commit()?) } else { Ok(()) }
+    }
+
     pub(crate) fn changer(&self) -> Changer<'_> {
         let turn = self.0.changing.lock().unwrap_or_else(PoisonError::into_inner);
         Changer { shared: &self.0, _turn: turn }
@@ -289,10 +295,7 @@ impl Changer<'_> {
         let mut catalog = self.shared.catalog.write().unwrap_or_else(PoisonError::into_inner);
         changes.into_iter().for_each(|change| catalog.apply(change));
         let Some((_, error)) = failure else {
-            drop(catalog);
-            let is_durable = self.shared.config.data_dir.is_some()
-                && self.shared.following.load(Ordering::Acquire);
-            return if is_durable { Ok(runtime.commit()?) } else { Ok(()) };
+            return Ok(());
         };
         let left = catalog.clone();
         drop(catalog);

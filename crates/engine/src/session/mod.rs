@@ -49,6 +49,7 @@ pub struct Session {
     /// Takes the place of the catalog in a [`Rehearsal`].
     imagined: Option<Box<Imagined>>,
     seen: Seen,
+    defers_saving: bool,
     is_cancelled: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
@@ -87,7 +88,17 @@ impl Session {
     pub(crate) fn new(engine: Engine) -> Self {
         let (overrides, variables, files, imagined, seen) = Default::default();
         let (directory, is_cancelled) = (PathBuf::from("."), Box::new(|| false));
-        Self { engine, overrides, variables, directory, files, imagined, seen, is_cancelled }
+        Self {
+            engine,
+            overrides,
+            variables,
+            directory,
+            files,
+            imagined,
+            seen,
+            defers_saving: false,
+            is_cancelled,
+        }
     }
 
     pub fn engine(&self) -> &Engine {
@@ -110,6 +121,12 @@ impl Session {
     /// Sets what a `SELECT` asks, while its result is computed, whether it is to give up.
     pub fn cancel_when(&mut self, is_cancelled: impl Fn() -> bool + Send + Sync + 'static) {
         self.is_cancelled = Box::new(is_cancelled);
+    }
+
+    /// Leaves it to the caller to [save](Engine::save_changes) what statements do to the catalog,
+    /// before it acknowledges them.
+    pub fn defer_saving(&mut self) {
+        self.defers_saving = true;
     }
 
     /// As `SET` does.
@@ -305,6 +322,10 @@ impl Session {
             topics::provide(&self.engine, request)?;
         }
         changer.apply(changes)?;
+        // A topic must outlast the definition that writes to it.
+        if !self.defers_saving || delete_topic.is_some() {
+            self.engine.save_changes()?;
+        }
         if let Some((topic, subjects)) = &delete_topic {
             topics::delete(&self.engine, topic, subjects)?;
         }

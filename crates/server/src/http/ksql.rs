@@ -33,17 +33,25 @@ pub async fn statements(
         let (mut client, mut entities) = (request.context.client(&caller)?, Vec::new());
         let rehearsal = || Ok(Rehearsal::new(request.context.client(&caller)?.session));
         let statements = validate(&client, rehearsal, script)?;
-        for (statement, text) in &statements {
-            match execute(&api, &mut client, statement, *text) {
-                Ok(entity) => entities.extend(entity),
-                Err(error) => {
-                    let mut error = ApiError::of_statement(error, *text, script);
-                    error.entities = entities;
-                    return Err(error);
-                }
-            }
+        // Several statements share one commit.
+        let is_batch = statements.len() > 1 && client.require_admin().is_ok();
+        if is_batch {
+            client.session.defer_saving();
         }
-        Ok(json(&entities.into()))
+        let failure = statements.iter().find_map(|(statement, text)| {
+            let done = execute(&api, &mut client, statement, *text).map(|e| entities.extend(e));
+            Some(ApiError::of_statement(done.err()?, *text, script))
+        });
+        if is_batch {
+            api.server.engine.save_changes()?;
+        }
+        match failure {
+            Some(mut error) => {
+                error.entities = entities;
+                Err(error)
+            }
+            None => Ok(json(&entities.into())),
+        }
     })
     .await
 }

@@ -1,7 +1,7 @@
 //! Cutting and running epochs.
 
 use std::collections::{BTreeSet, HashMap};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use freshet_dataflow::{Epoch, Standing};
 
@@ -27,6 +27,10 @@ const MOST_UNCOMMITTED: u64 = 48 << 20;
 const MOST_HELD: usize = 16 << 20;
 /// An epoch's input takes at most this fraction of the memory limit.
 const MEMORY_SHARE: usize = 16;
+/// Each epoch visits every dataflow, and its commit saves every definition. So unless someone
+/// waits, statements that follow each other this closely share one, for at most [`LONGEST_BURST`].
+const BURST_GAP: Duration = Duration::from_millis(50);
+const LONGEST_BURST: Duration = Duration::from_secs(1);
 
 /// What an epoch tells the dataflows of their inputs.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,6 +55,13 @@ struct Restraints {
 impl Coordinator {
     /// Runs an epoch if one is due. Tells how long to wait for an event before asking again.
     pub(super) fn advance(&mut self) -> Result<Option<Duration>> {
+        if let Some((first, last)) = self.changed_at.filter(|_| self.waiters.is_empty()) {
+            let end = (last + BURST_GAP).min(first + LONGEST_BURST);
+            if let Some(left) = end.checked_duration_since(Instant::now()) {
+                return Ok(Some(left));
+            }
+        }
+        self.changed_at = None;
         let before = self.epoch;
         let reading = self.read()?;
         let committing = if self.epoch == before { self.commit_tail()? } else { None };

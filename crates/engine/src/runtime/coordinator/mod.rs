@@ -23,7 +23,7 @@ mod waiting;
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use commits::Commits;
 use cursor::Cursor;
@@ -83,6 +83,8 @@ pub struct Coordinator {
     waiters: Vec<Waiter>,
     /// There is a reason for an epoch besides a known backlog or a timer.
     stirred: bool,
+    /// When the catalog first and last changed since the last epoch.
+    changed_at: Option<(Instant, Instant)>,
     input_has_ended: bool,
     /// How many bytes the next epoch may read.
     budget: usize,
@@ -114,6 +116,7 @@ impl Coordinator {
             indexes: Vec::new(),
             waiters: Vec::new(),
             stirred: false,
+            changed_at: None,
             input_has_ended: false,
             budget: epoch::LEAST_BUDGET,
             log: ProcessingLog::new(&process.config.service_id),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, mpsc};
+use std::time::Instant;
 
 use freshet_dataflow::{DataflowId, Epoch, Export, Location};
 use freshet_sql::{Catalog, Change};
@@ -23,6 +24,8 @@ impl Coordinator {
     /// Notes changes that are about to be made. After a restart, the engine completes them.
     pub fn record(&mut self, changes: Vec<Change>) -> Result<()> {
         changes.into_iter().for_each(|change| self.catalog.apply(change));
+        let now = Instant::now();
+        self.changed_at.get_or_insert((now, now)).1 = now;
         self.definitions = None;
         Ok(())
     }
