@@ -205,3 +205,18 @@ fn a_failed_expression_gives_a_warning() {
     let said = &ran.exits(0).stderr;
     assert!(said.contains("WARNING") && said.contains("zero"), "{said}");
 }
+
+#[test]
+fn metrics_are_tables() {
+    let sandbox = Sandbox::new();
+    let server = Server::start(&sandbox, &[]);
+    let script = "CREATE STREAM s (v INT) WITH (KAFKA_TOPIC='s', VALUE_FORMAT='JSON');
+        CREATE STREAM shares AS SELECT 6 / v AS share FROM s;
+        SELECT state, rows_read FROM pg_stat_queries;
+        INSERT INTO s VALUES (0), (2), (3);
+        SELECT rows_read, rows_written, bad_records FROM pg_stat_queries;
+        SELECT max(rows_in) FROM pg_stat_operators;";
+    assert_eq!(rows(&server, script), ["running|0", "3|2|1", "3"]);
+    let metrics = server.get("/metrics").body;
+    assert!(metrics.contains("freshet_query_operator_seconds_total{query="), "{metrics}");
+}

@@ -27,7 +27,7 @@ use cluster::Threads;
 use coordinator::{Coordinator, Event, Scope};
 use freshet_connectors::log::Log;
 use freshet_data::Value;
-pub use freshet_dataflow::QueryLimits;
+pub use freshet_dataflow::{Cause, QueryLimits};
 use freshet_formats::registry::Registry;
 use freshet_plan::{Query, QueryId, Relation, RelationId};
 use freshet_sql::{Catalog, Change, Insert};

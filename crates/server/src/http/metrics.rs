@@ -70,6 +70,14 @@ pub async fn metrics(State(api): State<Arc<Api>>) -> Result<Response> {
         let sample = |query| Some((format!("{{{}}}", label(query)), value(query)?));
         family(name, help, &mut status.queries.iter().filter_map(sample));
     }
+    let mut busy = status.queries.iter().flat_map(|query| {
+        query.stages.iter().zip(1..).map(move |(stage, position): (_, u32)| {
+            let labels =
+                format!("{{{},stage=\"{position}\",name=\"{}\"}}", label(query), stage.name);
+            (labels, stage.busy.as_secs_f64())
+        })
+    });
+    family("query_operator_seconds_total", "Time spent in each operator.", &mut busy);
     let mut set_aside = status.queries.iter().flat_map(|query| {
         query.set_aside.iter().map(move |(cause, &count)| {
             (format!("{{{},cause=\"{}\"}}", label(query), cause.name()), count as f64)

@@ -40,7 +40,7 @@ impl Connection<'_> {
                 let fields: Vec<_> = fields.collect();
                 let types = statement.parameters.iter().map(|(_, ty)| ty);
                 let arguments: Vec<_> = types.zip(values).collect();
-                let rows = self.system()?.rows(query, &arguments, &fields)?;
+                let rows = self.system(query)?.rows(query, &arguments, &fields)?;
                 Ok(Reply::Rows(Cursor::of_rows(fields, &rows)))
             }
             Action::Command(command, query) => {

@@ -121,7 +121,7 @@ impl Connection<'_> {
             None if tokens.is_empty() => (Action::Empty, None),
             None if is_system => {
                 let query = system::Query::new(&tokens, &mut declared)?;
-                let columns = self.system()?.columns(&query)?;
+                let columns = self.system(&query)?.columns(&query)?;
                 (Action::System(query), Some(columns))
             }
             None => {

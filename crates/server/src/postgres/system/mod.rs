@@ -6,6 +6,7 @@
 mod fill;
 mod functions;
 mod rewrite;
+mod statistics;
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -84,21 +85,25 @@ pub struct Database {
 
 impl Connection<'_> {
     /// The database, up to date and under the running statement's limits.
-    pub fn system(&mut self) -> Result<&Database> {
+    pub fn system(&mut self, query: &Query) -> Result<&Database> {
         let server = &self.client.server;
         let interrupt = self.interrupt.at_most(server.config.limits.query_time);
+        let is_measured = statistics::TABLES.iter().any(|&table| query.names.contains(table));
+        let status = is_measured.then(|| server.engine.runtime().status()).transpose()?;
         let (catalog, mut hasher) = (server.engine.catalog(), DefaultHasher::new());
         for entry in catalog.entries() {
             (entry.relation.id, &entry.relation.fields, &entry.statement).hash(&mut hasher);
         }
         self.settings.iter().for_each(|setting| setting.hash(&mut hasher));
         let fingerprint = hasher.finish();
-        let mut sqlite = match self.system.take().filter(|old| old.fingerprint == fingerprint) {
+        let current = self.system.take().filter(|old| old.fingerprint == fingerprint);
+        let mut sqlite = match current.filter(|_| !is_measured) {
             Some(current) => current.sqlite,
             None => {
                 let mut sqlite = rusqlite::Connection::open_in_memory()?;
                 functions::define(&sqlite, &self.settings, self.backend.key.0)?;
                 let objects = fill::fill(&sqlite, &catalog, &self.settings)?;
+                statistics::fill(&sqlite, &status.unwrap_or_default().queries)?;
                 functions::define_lookups(&sqlite, objects)?;
                 sqlite.set_limit(Limit::SQLITE_LIMIT_LENGTH, MOST_VALUE_BYTES)?;
                 sqlite.authorizer(Some(allow_reading))?;
@@ -189,6 +194,7 @@ fn declared_type(name: &str) -> Type {
     match name {
         "BOOL" => Type::Boolean,
         "INT" => Type::Int,
+        "BIGINT" => Type::BigInt,
         _ => Type::String,
     }
 }

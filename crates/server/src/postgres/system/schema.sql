@@ -1,4 +1,4 @@
--- The part of Postgres 14's catalog that clients read. A column is BOOL, INT or text.
+-- The part of Postgres 14's catalog that clients read. A column is BOOL, INT, BIGINT or text.
 
 CREATE TABLE pg_namespace (oid INT, nspname TEXT, nspowner INT DEFAULT 10, nspacl);
 INSERT INTO pg_namespace (oid, nspname)
@@ -79,6 +79,13 @@ CREATE TABLE pg_publication (oid, pubname, puballtables);
 CREATE TABLE pg_publication_rel (oid, prpubid, prrelid);
 CREATE TABLE pg_range (rngtypid, rngsubtype, rngmultitypid);
 CREATE TABLE pg_rewrite (oid, rulename, ev_class, ev_enabled);
+CREATE TABLE pg_stat_queries (
+  query_id TEXT, state TEXT, rows_read BIGINT, rows_written BIGINT, lag_records BIGINT,
+  input_watermark_ms BIGINT, output_watermark_ms BIGINT, oldest_work_ms BIGINT, state_bytes BIGINT,
+  open_windows BIGINT, late_records BIGINT, bad_records BIGINT);
+CREATE TABLE pg_stat_operators (
+  query_id TEXT, stage INT, name TEXT, rows_in BIGINT, rows_out BIGINT, busy_us BIGINT,
+  state_bytes BIGINT);
 CREATE TABLE pg_statistic_ext (oid, stxrelid, stxname, stxnamespace, stxkind, stxstattarget);
 CREATE TABLE pg_tablespace (oid, spcname);
 CREATE TABLE pg_trigger (oid, tgrelid, tgname, tgenabled, tgisinternal);
