@@ -220,3 +220,15 @@ fn metrics_are_tables() {
     let metrics = server.get("/metrics").body;
     assert!(metrics.contains("freshet_query_operator_seconds_total{query="), "{metrics}");
 }
+
+#[test]
+fn a_statement_timeout_ends_a_query_that_is_computing() {
+    let sandbox = Sandbox::new();
+    let server = Server::start(&sandbox, &[]);
+    let script = "SET statement_timeout = 300;
+        SELECT COUNT(*) FROM UNNEST(GENERATE_SERIES(1, 9000)) a (x),
+          UNNEST(GENERATE_SERIES(x, 9000)) b (y), UNNEST(GENERATE_SERIES(y, 9000)) c (z);";
+    let ran = psql(&server, "", script);
+    assert!(ran.exits(3).stderr.contains("time limit of 300ms"));
+    assert_eq!(rows(&server, "SELECT 1;"), ["1"]);
+}
