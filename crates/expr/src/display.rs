@@ -82,6 +82,7 @@ impl Printer<'_, '_> {
                 write!(f, "({names}) => {all}")
             }
             Op::Call { name, .. } => write!(f, "{name}({all})"),
+            Op::Script(script) => write!(f, "{}({all})", script.name),
             Op::And => infix(f, &"AND"),
             Op::Or => infix(f, &"OR"),
             Op::Not => write!(f, "NOT {}", arg(0)),

@@ -1,7 +1,11 @@
 //! Typed expressions, as plain data.
 
+use std::sync::Arc;
+
 use freshet_data::{Datum, Type, Value};
 use serde::{Deserialize, Serialize};
+
+use crate::Script;
 
 /// Whose rules apply where ksqlDB and standard SQL differ. Constructors settle the difference by
 /// their choice of operators, so evaluation never asks.
@@ -38,6 +42,8 @@ pub enum Op {
         name: String,
         overload: usize,
     },
+    /// A call to a function in JavaScript.
+    Script(Arc<Script>),
     /// Three-valued, over any number of arguments, from left to right until the result is known.
     And,
     Or,
@@ -232,6 +238,7 @@ impl Expr {
     pub fn missing_function(&self) -> Option<&str> {
         match &self.op {
             Op::Call { name, .. } if crate::Custom::lacks(name, &self.args, &self.ty) => Some(name),
+            Op::Script(script) if !cfg!(feature = "javascript") => Some(&script.name),
             _ => self.args.iter().find_map(Self::missing_function),
         }
     }
@@ -240,7 +247,7 @@ impl Expr {
     pub fn can_fail(&self) -> bool {
         let itself = match self.op {
             Op::Try => return false,
-            Op::Call { .. } | Op::Required => true,
+            Op::Call { .. } | Op::Script(_) | Op::Required => true,
             Op::Arithmetic(..) | Op::Negate(_) => self.ty != Type::Double,
             Op::Cast(_) => !crate::check::is_widening(self.args[0].ty(), &self.ty),
             _ => false,

@@ -15,6 +15,7 @@ mod expr;
 mod fold;
 mod function;
 mod scalar;
+mod script;
 
 pub use aggregate::{Accumulators, AggregateCall, EXAMPLE_ROWS, Extreme};
 pub use check::common_type;
@@ -24,3 +25,4 @@ pub use eval::{Compiled, write_text};
 pub use expr::{Arithmetic, Comparison, Conversion, Expr, Op, Overflow, Semantics};
 pub use function::custom::{Custom, Fold, Implementation, Written};
 pub use function::{Function, Kind, Overload, Param};
+pub use script::Script;

@@ -5,8 +5,8 @@ use std::iter::successors;
 use freshet_data::Datum;
 
 use super::{Env, Frame, Node, code, nodes};
-use crate::function::Body;
 use crate::function::custom::missing;
+use crate::function::{Body, Prepared};
 use crate::{Context, Expr, Op, Outcome};
 
 /// A call with no more arguments than this keeps them on the stack.
@@ -17,9 +17,7 @@ pub(super) fn call(name: &str, expr: &Expr) -> Node {
     let (args, strict) = (nodes(&expr.args), !overload.takes_nulls);
     match overload.body {
         Body::Eval(eval) => code(args, move |args, env| invoke(args, env, strict, eval)),
-        Body::Prepare(prepare) => {
-            code((args, prepare(expr)), move |(args, eval), env| invoke(args, env, strict, eval))
-        }
+        Body::Prepare(prepare) => prepared(args, strict, prepare(expr)),
         Body::Lazy(eval) => {
             // A call's lambdas have the same enclosing ones, and so number their parameters alike.
             let first = expr.args.iter().find_map(|arg| match arg.op {
@@ -31,6 +29,10 @@ pub(super) fn call(name: &str, expr: &Expr) -> Node {
         }
         Body::Aggregate(_) => unreachable!("an aggregate is not an expression"),
     }
+}
+
+pub(super) fn prepared(args: Box<[Node]>, strict: bool, eval: Prepared) -> Node {
+    code((args, eval), move |(args, eval), env| invoke(args, env, strict, eval))
 }
 
 #[inline(always)]

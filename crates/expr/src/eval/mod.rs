@@ -97,6 +97,9 @@ impl Node {
             Op::Variable(number) => call::variable(*number),
             Op::Lambda { .. } => Self::new(&args[0]),
             Op::Call { name, .. } => call::call(name, expr),
+            Op::Script(script) => {
+                call::prepared(nodes(args), false, crate::script::prepare(script, expr))
+            }
             Op::And => logic::junction(args, false),
             Op::Or => logic::junction(args, true),
             Op::Not => {

@@ -1,5 +1,7 @@
 mod aggregates;
 mod operators;
+#[cfg(feature = "javascript")]
+mod scripts;
 
 use freshet_data::{Datum, Type};
 use freshet_expr::{Conversion, write_text};

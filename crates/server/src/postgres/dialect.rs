@@ -39,6 +39,9 @@ impl Token<'_> {
         if !matches!(self.kind, TokenKind::String | TokenKind::QuotedName) {
             return self.text.to_lowercase();
         }
+        if self.text.starts_with('$') {
+            return self.text[2..self.text.len() - 2].to_owned();
+        }
         let (prefix, quoted) = self.text.split_at(self.text.starts_with(['e', 'E']).into());
         let (quote, inner) = (&quoted[..1], &quoted[1..quoted.len() - 1]);
         let value = inner.replace(&quote.repeat(2), quote);
@@ -56,7 +59,8 @@ pub fn tokens(text: &str) -> Vec<Token<'_>> {
     let mut tokens: Vec<Token> = Vec::new();
     for (kind, mut span) in Lexer::new(text) {
         let is_prefix = |last: &mut Token| {
-            kind == TokenKind::String && last.is("e") && last.span.end == span.start
+            let is_quoted = kind == TokenKind::String && text[span.range()].starts_with('\'');
+            is_quoted && last.is("e") && last.span.end == span.start
         };
         span = tokens.pop_if(is_prefix).map_or(span, |prefix| prefix.span.to(span));
         tokens.push(Token { kind, text: &text[span.range()], span });
@@ -118,7 +122,7 @@ pub fn translate(text: &str, catalog: &Catalog) -> String {
                 let Some(bytes) = text::bytea(&token.value()) else { continue };
                 (quoted(&BASE64.encode(bytes), '\''), token.span.end)
             }
-            (TokenKind::String, _) if !token.text.starts_with('\'') => {
+            (TokenKind::String, _) if token.text.starts_with(['e', 'E']) => {
                 (quoted(&token.value(), '\''), token.span.end)
             }
             _ => continue,

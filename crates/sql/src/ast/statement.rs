@@ -235,5 +235,11 @@ pub struct CreateFunction {
     pub if_not_exists: bool,
     pub parameters: Vec<(Ident, DataType)>,
     pub returns: DataType,
-    pub body: Expr,
+    pub body: FunctionBody,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum FunctionBody {
+    Sql(Expr),
+    JavaScript(Spanned<String>),
 }

@@ -1,4 +1,4 @@
-//! Functions that are written in SQL.
+//! Functions that `CREATE FUNCTION` defines.
 
 use freshet_data::Field;
 use freshet_expr::Expr;

@@ -66,6 +66,9 @@ fn token(text: &str) -> Option<(Kind, usize)> {
         '\'' => quoted(text, first).map_or(unclosed, |len| (Kind::String, len)),
         '"' | '`' => quoted(text, first).map_or(unclosed, |len| (Kind::QuotedName, len)),
         '/' if text.starts_with("/*") => unclosed,
+        '$' if text.starts_with("$$") => {
+            text[2..].find("$$").map_or(unclosed, |len| (Kind::String, len + 4))
+        }
         '$' if digits(&text[1..]) > 0 => (Kind::Parameter, 1 + digits(&text[1..])),
         // The point of `t.1st` starts no number.
         '.' if word(&text[1..]) >= number(text) => (Kind::Symbol, 1),

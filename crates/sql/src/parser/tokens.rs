@@ -43,6 +43,7 @@ pub(super) fn tokenize<'a>(
         let span = Span::new(base + span.start, base + span.end);
         let (kind, text) = match kind {
             Kind::Unclosed => return Err(unclosed(raw, span.start)),
+            Kind::String if raw.starts_with('$') => Ok((kind, unquote(raw))),
             Kind::String | Kind::QuotedName => {
                 variables.replace(unquote(raw), true, &mut room).map(|text| (kind, text))
             }
@@ -73,6 +74,9 @@ pub(super) fn too_long() -> Error {
 }
 
 fn unquote(raw: &str) -> Cow<'_, str> {
+    if raw.starts_with('$') {
+        return raw[2..raw.len() - 2].into();
+    }
     let (quote, inner) = (&raw[..1], &raw[1..raw.len() - 1]);
     if inner.contains(quote) { inner.replace(&quote.repeat(2), quote).into() } else { inner.into() }
 }
@@ -102,6 +106,7 @@ fn single_token(reference: &str, value: &str) -> Result<(Kind, Cow<'static, str>
 fn unclosed(raw: &str, start: usize) -> Error {
     let (what, closer) = match &raw[..1] {
         "/" => ("comment", "*/"),
+        "$" => ("string", "$$"),
         "'" => ("string", "'"),
         quote => ("quoted name", quote),
     };

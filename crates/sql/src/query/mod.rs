@@ -186,7 +186,7 @@ impl<'a> Binder<'a> {
 }
 
 /// Gives a type error its place in the script.
-trait Located<T> {
+pub(crate) trait Located<T> {
     fn at(self, span: Span) -> Result<T>;
 }
 

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use freshet_data::Field;
+use freshet_expr::{Expr, Script};
 
 use super::{Definition, Planned, Planner, unless};
-use crate::ast::{CreateFunction, Ident};
-use crate::query::{bind_body, is_provided};
+use crate::ast::{CreateFunction, FunctionBody, Ident};
+use crate::query::{Located, bind_body, is_provided};
 use crate::{Change, Code, Error, SqlFunction};
 
 impl Planner<'_> {
@@ -27,8 +28,23 @@ impl Planner<'_> {
             parameters.push(Field::new(&parameter.name, self.catalog.resolve_type(ty)?));
         }
         let returns = self.catalog.resolve_type(&create.returns)?;
-        let body = bind_body(&create.body, &parameters, &returns, self.catalog, self.settings)?;
         let name = name.name.to_uppercase();
+        let body = match &create.body {
+            FunctionBody::Sql(body) => {
+                bind_body(body, &parameters, &returns, self.catalog, self.settings)?
+            }
+            FunctionBody::JavaScript(body) => {
+                let spelled = |(name, _): &(Ident, _)| {
+                    if name.quoted { name.name.clone() } else { name.name.to_lowercase() }
+                };
+                let names = create.parameters.iter().map(spelled).collect();
+                let script =
+                    Script { name: name.clone(), parameters: names, body: body.value.clone() };
+                let args =
+                    (0..).zip(&parameters).map(|(at, field)| Expr::variable(at, field.ty.clone()));
+                Expr::script(script, args.collect(), returns).at(body.span)?
+            }
+        };
         let message = format!("Created the function {name}");
         let function = SqlFunction { name, parameters, body, statement: self.text.to_owned() };
         Ok(Definition::new(vec![Change::PutFunction(Box::new(function))], message))
