@@ -231,7 +231,7 @@ fn state_survives_a_restart_but_not_another_topology() {
         let error = counts.start(config()).err().unwrap().to_string();
         assert!(error.contains("made by another topology"), "{error}");
     }
-    sums.stream::<i32, i32>("in").group_by_key().count().name("added");
+    sums.stream::<i32, i32>("more").to("copy");
     let app = sums.start(config()).unwrap();
     app.send("in", &1, &5).unwrap();
     assert_eq!(app.view::<i32, i32>("totals").unwrap().get(&1).unwrap(), Some(15));
@@ -239,5 +239,5 @@ fn state_survives_a_restart_but_not_another_topology() {
 
     let shorter = Topology::new();
     shorter.stream::<i32, i32>("in").group_by_key().reduce(|a, b| a + b).name("totals");
-    assert!(shorter.start(config()).err().unwrap().to_string().contains("differs at ADDED"));
+    assert!(shorter.start(config()).err().unwrap().to_string().contains("differs at SINK_"));
 }
