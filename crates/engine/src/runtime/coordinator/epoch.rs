@@ -256,6 +256,8 @@ impl Coordinator {
         let output = std::mem::take(&mut self.own_output);
         uncommitted.bytes += output.iter().map(|(_, chunk)| chunk.size() as u64).sum::<u64>();
         self.commits.uncommitted.push_back(uncommitted);
+        self.inserts.held.extend(output);
+        let output = if commits { std::mem::take(&mut self.inserts.held) } else { Vec::new() };
         drop(
             self.process.committer.send(Work::Part(
                 epoch.number,

@@ -6,8 +6,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use freshet_dataflow::Chunk;
+
 use super::Coordinator;
 use super::cursor::Cursor;
+use crate::runtime::committer::Target;
 
 /// A cursor with more unread records than this is working off a backlog, at the budget's pace.
 const LEVEL_WITHIN: u64 = 1 << 16;
@@ -16,6 +19,9 @@ const LEVEL_WITHIN: u64 = 1 << 16;
 pub struct Inserts {
     /// The topics that have been inserted into since the last commit began.
     pub uncommitted: HashSet<String>,
+    /// The engine's own rows, until their commit begins. In an open transaction they would look
+    /// like the last commit's, still unmarked, and whoever asked for their topic's end would wait.
+    pub held: Vec<(Target, Chunk)>,
     /// Where the topics of the commits that are under way ended before them.
     fences: HashMap<String, Vec<u64>>,
     /// The last of those commits.
