@@ -35,21 +35,28 @@ pub fn run(options: &Options) -> Result<Table> {
         let path = quoted(&input.file(Format::Csv)?.display().to_string());
         anyhow::Ok(freshet::declaration(&input, &format!("FILE={path}")))
     };
-    let (customers, visits) =
-        (declare(shop::customers(keys))?, declare(shop::visits(lookups, keys))?);
-    // The first result marks the end of loading. The second needs both ends of each row it meets.
+    let (customers, visits) = (
+        declare(shop::customers_with_names(keys, 950..1050))?,
+        declare(shop::visits(lookups, keys))?,
+    );
+    // The join holds all the state. The first result marks the end of loading it.
     let sql = format!(
         "{customers}\
-         CREATE MATERIALIZED VIEW profiles AS SELECT id, RPAD(name, 1000, name) AS notes FROM customers;\n\
-         SELECT COUNT(*) AS loaded FROM profiles WHERE id = 0;\n\
+         CREATE STREAM lookups (id BIGINT KEY, price BIGINT)\n\
+         WITH (KAFKA_TOPIC='lookups', VALUE_FORMAT='JSON');\n\
+         CREATE MATERIALIZED VIEW found AS\n\
+         SELECT COUNT(*) AS n, SUM(INSTR(c.name, 'e', -1)) AS total\n\
+         FROM lookups l JOIN customers c ON l.id = c.id;\n\
+         SELECT n FROM found;\n\
          {visits}\
-         SELECT COUNT(*) AS found, SUM(INSTR(p.notes, 'e', -1)) AS total\n\
-         FROM visits v JOIN profiles p ON v.id = p.id;\n"
+         INSERT INTO lookups SELECT id, price FROM visits;\n\
+         SELECT * FROM found;\n"
     );
     let script = directory().join("large-state.sql");
     fs::write(&script, sql)?;
 
-    let limit = scaled(1_000_000_000, options.scale);
+    // The engine needs some memory however little state it has.
+    let limit = scaled(1_000_000_000, options.scale).max(128_000_000);
     let (free, limited) = (measure(options, &script, NO_LIMIT)?, measure(options, &script, limit)?);
     ensure!(free.result.starts_with(&format!("{lookups},")), "the lookups gave {}", free.result);
     ensure!(limited.result == free.result, "the results differ");
@@ -71,9 +78,9 @@ fn measure(options: &Options, script: &Path, limit: u64) -> Result<Run> {
     let spill = TempDir::new_in(directory())?;
     let mut command = freshet::command(options, script, options.workers.get());
     command.args(["--format", "csv", "--memory-limit", &limit.to_string()]);
-    // Rows grow fortyfold on their way into the view, which the size of an epoch does not allow for.
+    // A lookup is forty times the size of its input, which the size of an epoch does not allow for.
     command
-        .args(["--set", &format!("freshet.epoch.max.bytes={}", scaled(1_000_000, options.scale))]);
+        .args(["--set", &format!("freshet.epoch.max.bytes={}", scaled(2_000_000, options.scale))]);
     eprintln!("  {command:?}");
     command.env("TMPDIR", spill.path()).stdin(Stdio::null()).stdout(Stdio::piped());
     let mut engine = Killable(command.spawn()?);
