@@ -11,5 +11,6 @@ mod lookups;
 mod rig;
 mod stream_joins;
 mod tables;
+mod upkeep;
 mod window_model;
 mod windows;

@@ -1,4 +1,5 @@
-//! An engine with a clock that is moved by hand, whose epochs are cut at random.
+//! An engine with a clock that is moved by hand, whose epochs are cut at random, and which may be
+//! restarted at random with another number of workers.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -10,6 +11,7 @@ use freshet_connectors::log::{
     Waker, Writer,
 };
 use freshet_data::Datum;
+use freshet_engine::runtime::Runtime;
 use freshet_engine::{Config, Engine, Outcome, Session, Topics};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -49,7 +51,10 @@ pub fn numbered(columns: &[&str]) -> String {
 }
 
 pub struct Rig {
-    session: Session,
+    /// `None` during a restart.
+    session: Option<Session>,
+    /// Decides on restarts, for as long as the engine may have them.
+    restarts: Option<Rng>,
     log: Arc<EmbeddedLog>,
     writer: Box<dyn Writer + Send>,
     directory: TempDir,
@@ -65,14 +70,22 @@ pub struct Written {
 }
 
 impl Rig {
-    /// The seed sets the number of workers and how much an epoch reads.
+    /// The seed sets the number of workers, how much an epoch reads, and whether state is saved.
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(!seed);
         let (workers, most_bytes) = (rng.usize(1..=4), pick(&mut rng, &[1, 200, 600, 1 << 20]));
-        Self::with(seed, workers, most_bytes)
+        Self::open(seed, workers, most_bytes, (seed % 3 == 1).then_some(rng))
+    }
+
+    pub fn restarting(seed: u64) -> Self {
+        Self::open(seed, 2, 200, Some(Rng::with_seed(seed)))
     }
 
     pub fn with(seed: u64, workers: usize, most_bytes: usize) -> Self {
+        Self::open(seed, workers, most_bytes, None)
+    }
+
+    fn open(seed: u64, workers: usize, most_bytes: usize, restarts: Option<Rng>) -> Self {
         let log = Arc::new(EmbeddedLog::temporary().unwrap());
         let chopped =
             Chopped { log: Arc::clone(&log), most_bytes, rng: Mutex::new(Rng::with_seed(seed)) };
@@ -81,10 +94,26 @@ impl Rig {
         // This cuts files. A stepped engine leaves a topic's cuts to the log.
         config.settings.set("freshet.epoch.max.bytes", &most_bytes.to_string()).unwrap();
         let directory = TempDir::new().unwrap();
-        let mut session = Engine::open(config).unwrap().session();
-        session.set_directory(directory.path().into());
+        config.data_dir = restarts.is_some().then(|| directory.path().join("data"));
+        let session = Some(start(config, &directory));
         let story = vec![format!("-- seed {seed}: {workers} workers, up to {most_bytes} bytes")];
-        Self { session, writer: log.writer("rig").unwrap(), log, directory, story }
+        Self { session, restarts, writer: log.writer("rig").unwrap(), log, directory, story }
+    }
+
+    fn runtime(&self) -> &Runtime {
+        self.session.as_ref().unwrap().engine().runtime()
+    }
+
+    fn maybe_restart(&mut self) {
+        let Some(workers) =
+            self.restarts.as_mut().and_then(|rng| rng.bool().then(|| rng.usize(1..=4)))
+        else {
+            return;
+        };
+        self.story.push(format!("-- restart with {workers} workers"));
+        self.runtime().commit().unwrap();
+        let config = self.session.take().unwrap().engine().config().clone();
+        self.session = Some(start(Config { workers, ..config }, &self.directory));
     }
 
     /// Executes statements, and gives the rows that they show.
@@ -93,7 +122,9 @@ impl Rig {
         self.story.push(format!("{script};"));
         let mut rows = Vec::new();
         for statement in freshet_sql::split(script) {
-            if let Outcome::Rows(mut answer) = self.session.execute(statement).unwrap() {
+            if let Outcome::Rows(mut answer) =
+                self.session.as_mut().unwrap().execute(statement).unwrap()
+            {
                 while let Some(batch) = answer.rows.next_batch().unwrap() {
                     rows.extend(batch.iter().map(|row| row.datums().map(to_json).collect::<Row>()));
                 }
@@ -106,7 +137,7 @@ impl Rig {
     #[track_caller]
     pub fn start(&mut self, statement: &str) -> String {
         self.story.push(format!("{statement};"));
-        let Outcome::Done(done) = self.session.execute(statement).unwrap() else {
+        let Outcome::Done(done) = self.session.as_mut().unwrap().execute(statement).unwrap() else {
             panic!("{statement} starts no query")
         };
         done.query.unwrap().0
@@ -138,21 +169,25 @@ impl Rig {
     #[track_caller]
     pub fn drain(&mut self) {
         self.story.push("-- drain".to_owned());
-        self.session.engine().runtime().drain().unwrap();
+        self.runtime().drain().unwrap();
+        self.maybe_restart();
     }
 
     pub fn wait(&mut self, millis: i64) {
+        // A restart begins the wait for quiet partitions anew, which the models do not.
+        self.restarts = None;
         self.story.push(format!("-- wait {millis} ms"));
-        self.session.engine().runtime().advance_clock(millis).unwrap();
+        self.runtime().advance_clock(millis).unwrap();
     }
 
     pub fn now(&self) -> i64 {
-        self.session.engine().runtime().now()
+        self.runtime().now()
     }
 
     pub fn end_input(&mut self) {
+        self.restarts = None;
         self.story.push("-- end of input".to_owned());
-        self.session.engine().runtime().end_input().unwrap();
+        self.runtime().end_input().unwrap();
     }
 
     /// Each partition's records.
@@ -211,6 +246,12 @@ impl Drop for Rig {
             println!("{}", self.story.join("\n"));
         }
     }
+}
+
+fn start(config: Config, directory: &TempDir) -> Session {
+    let mut session = Engine::open(config).unwrap().session();
+    session.set_directory(directory.path().into());
+    session
 }
 
 fn columns(object: &Value) -> Row {

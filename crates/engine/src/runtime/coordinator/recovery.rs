@@ -103,6 +103,9 @@ impl Coordinator {
 
         (self.epoch, self.last_cut) = (epoch, now);
         self.commits.resume(epoch);
+        if self.process.config.stepped {
+            self.process.advance_clock(now - self.process.now());
+        }
         let blobs: Vec<Location> = stored.blobs().cloned().collect();
         self.broadcast(Command::Resume { epoch: Epoch { number: epoch, now }, blobs });
         for saved in relations {
