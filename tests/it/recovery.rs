@@ -91,7 +91,7 @@ fn a_script_that_changes_its_own_definitions_can_be_run_again() {
     sandbox.run(&script, &FLAGS).exits(0).prints("N\n6\n");
     append(&sandbox, [4]);
     let ran = sandbox.run(&script, &FLAGS);
-    assert_eq!(ran.exits(0).prints("N\n10\n").stderr.matches("Nothing to do").count(), 9);
+    assert_eq!(ran.exits(0).prints("N\n10\n").stderr.matches("Nothing to do").count(), 7);
 
     let ran = sandbox.run(&script.replace("least='1'", "least='2'"), &FLAGS);
     ran.exits(3).says("from the same sources by another query").says("TERMINATE INSERTQUERY_");

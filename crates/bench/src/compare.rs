@@ -5,7 +5,7 @@ use freshet_formats::Format;
 
 use crate::engines::Engine;
 use crate::engines::duckdb::DUCKDB;
-use crate::engines::freshet::FRESHET;
+use crate::engines::freshet::{FRESHET, WITH_CHECKPOINTS};
 use crate::engines::streams::STREAMS;
 use crate::job::{Job, Medium, Outcome};
 use crate::kafka::Kafka;
@@ -76,7 +76,8 @@ impl Suite {
                 Medium::Topics(&kafka)
             }
         };
-        let engines = [&FRESHET, &self.peer];
+        // Kafka Streams saves its state, so Freshet must. DuckDB does not.
+        let engines = [if self.files.is_none() { &WITH_CHECKPOINTS } else { &FRESHET }, &self.peer];
         let engines = if options.only.is_some() { &engines[..1] } else { &engines };
         let mut comparison = Comparison::new(self.title, medium);
         for (name, workload) in &workloads {

@@ -37,12 +37,23 @@ impl Seen {
         let same = |old: &&Executed| old.statement().is_some_and(|old| essence(old) == wanted);
         let alike: Vec<_> = earlier.iter().copied().filter(same).collect();
         let semantics = attempt.executed.ksqldb_semantics;
-        if let Some(&old) = alike.iter().find(|old| old.ksqldb_semantics == semantics) {
-            self.0.entry(subject.clone()).or_default().push(old.clone());
-            let message = repeated(&attempt, &subject, old);
-            return Ok(Definition { message, ..Definition::default() });
-        }
-        let mut definition = plan().map_err(|error| match error {
+        let planned = match alike.iter().find(|old| old.ksqldb_semantics == semantics) {
+            None => plan(),
+            Some(&old) => {
+                // Whoever asks for a definition that has since been replaced gets it back.
+                let goes_back = wanted != *attempt.statement
+                    && last_definition(&attempt, &subject) != Some(old);
+                match goes_back.then(plan) {
+                    Some(Ok(definition)) if !definition.changes.is_empty() => Ok(definition),
+                    _ => {
+                        self.0.entry(subject.clone()).or_default().push(old.clone());
+                        let message = repeated(&attempt, &subject, old);
+                        return Ok(Definition { message, ..Definition::default() });
+                    }
+                }
+            }
+        };
+        let mut definition = planned.map_err(|error| match error {
             PlanError::Refused(error)
                 if error.code == Code::AlreadyExists && earlier.iter().any(|old| defines(old)) =>
             {
@@ -170,12 +181,15 @@ fn defines(executed: &Executed) -> bool {
     )
 }
 
+fn last_definition<'a>(attempt: &Attempt<'a>, subject: &str) -> Option<&'a Executed> {
+    attempt.catalog.history(subject).iter().rfind(|later| defines(later))
+}
+
 fn repeated(attempt: &Attempt<'_>, subject: &str, old: &Executed) -> String {
-    let last = attempt.catalog.history(subject).iter().rfind(|later| defines(later));
     let what = match attempt.statement {
         Statement::InsertSelect { .. } => "has this INSERT from an earlier run",
         Statement::Control { .. } => "had this query terminated in an earlier run",
-        _ if last == Some(old) => "is as an earlier run defined it",
+        _ if last_definition(attempt, subject) == Some(old) => "is as an earlier run defined it",
         _ => "had this definition in an earlier run, and keeps the one that followed it",
     };
     format!("Nothing to do: {subject} {what}")

@@ -69,8 +69,12 @@ impl Store {
         timestamp: i64,
     ) -> Result<log::Result<()>> {
         let Some(topic) = self.state_topic() else { return Ok(Ok(())) };
+        let topic = match writer.topic(topic) {
+            Ok(topic) => topic,
+            Err(error) => return Ok(Err(error)),
+        };
         let mut send = |file: &str, part: u64, value: Option<&[u8]>| {
-            let (topic, key) = (writer.topic(topic)?, format!("{file}/{part}"));
+            let key = format!("{file}/{part}");
             let record =
                 Record { key: Some(key.as_bytes()), value, timestamp, ..Record::default() };
             writer.send(topic, 0, &record)
