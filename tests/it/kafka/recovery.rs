@@ -138,3 +138,20 @@ fn a_second_engine_with_the_same_service_id_fences_the_first() {
     Ran::from(first.wait_with_output().unwrap()).exits(1).says("another");
     deployment.has_read(5);
 }
+
+#[test]
+fn resumed_queries_read_what_came_while_they_were_paused() {
+    let Some(deployment) = Deployment::start() else { return };
+    let run = |script| {
+        deployment.sandbox.write("step.sql", script);
+        deployment.sandbox.freshet(&deployment.arguments("step.sql", "data"))
+    };
+    run("PAUSE ALL;").exits(0);
+    let script =
+        "INSERT INTO s (n) VALUES (4); SELECT * FROM total; RESUME ALL; SELECT * FROM total;";
+    let ran = run(script);
+    assert_eq!(
+        ran.exits(0).stdout.split_whitespace().collect::<Vec<_>>(),
+        ["TOTAL", "6", "TOTAL", "10"]
+    );
+}

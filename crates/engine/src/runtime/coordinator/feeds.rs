@@ -256,6 +256,17 @@ impl Coordinator {
     pub(super) fn merge_cursors(&mut self) {
         for (follower, leader) in self.followers() {
             if self.cursors[&follower].offsets() == self.cursors[&leader].offsets() {
+                // Someone may be waiting for records that only the follower has heard of.
+                let (theirs, now) =
+                    (self.cursors[&follower].partitions.clone(), self.process.now());
+                let own = self
+                    .cursors
+                    .get_mut(&leader)
+                    .into_iter()
+                    .flat_map(|cursor| &mut cursor.partitions);
+                own.zip(theirs)
+                    .filter(|(_, theirs)| !theirs.is_caught_up())
+                    .for_each(|(own, theirs)| own.extend_to(theirs.end, now));
                 self.move_readers(follower, Feed::Cursor(leader), None);
             }
         }
