@@ -132,6 +132,43 @@ fn a_refusal_exits_with_3_and_underlines_its_place() {
 }
 
 #[test]
+fn a_string_in_double_quotes_is_explained() {
+    let ran = pets().run(&on_pets("SELECT * FROM pets WHERE name = \"Rex\";"), &[]);
+    ran.exits(3).says("use single quotes: 'Rex'");
+}
+
+#[test]
+fn a_missing_file_gets_the_nearest_name_or_the_rule_for_paths() {
+    let run = |name| pets().run(&PETS.replace("pets.jsonl", name), &[]);
+    run("pets.json").exits(3).says("no such file; did you mean 'pets.jsonl'?");
+    run("data/pets.jsonl").exits(3).says("starts at the script's directory");
+}
+
+#[test]
+fn a_file_in_another_format_names_the_setting_to_change() {
+    let run = |content: &str, columns: &str, format: &str| {
+        let source = format!("CREATE STREAM s {columns} WITH (FILE='in', VALUE_FORMAT='{format}')");
+        Sandbox::new().write("in", content).run(&format!("{source}; SELECT * FROM s;"), &[])
+    };
+    for json in ["{\"a\": 1, \"b\": 2}\n", "[\n  {\n    \"a\": 1\n  }\n]\n"] {
+        run(json, "(a INT, b INT)", "CSV").exits(1).says("use VALUE_FORMAT='JSON'");
+        run(json, "", "CSV").exits(3).says("use VALUE_FORMAT='JSON'");
+    }
+    run("{\"title\": 1}\na,b\n1,2\n", "(a INT, b INT)", "CSV").exits(0).says("Read 1 row");
+    run("1;2\n", "(a INT, b INT)", "DELIMITED").exits(4).says("check VALUE_DELIMITER");
+}
+
+#[test]
+fn a_broker_that_is_not_there_is_explained() {
+    // Bound and never listening, so the port is ours and refuses connections.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let address = socket.local_addr().unwrap().to_string();
+    let ran = Sandbox::new().run("SHOW TOPICS;", &["--kafka", &address]);
+    ran.exits(1).says(&address).says("check that a broker runs there");
+}
+
+#[test]
 fn a_refusal_shows_no_secret() {
     let statements = [
         "SET 'sasl.password' = 'it''s hunter2';",

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use freshet_connectors::file::{self, Input};
+use freshet_connectors::file::{self, Input, Problem};
 use freshet_data::Field;
 use freshet_formats::Encoding;
 use freshet_formats::registry::Registry;
-use freshet_sql::World;
+use freshet_sql::{World, nearest};
 
 use super::files::{FileAccess, without_links};
 use crate::Engine;
@@ -63,5 +63,20 @@ impl World for Surroundings<'_> {
 
 fn first_file(pattern: &Path, charset: Option<&str>) -> Result<Input, String> {
     let input = file::expand(pattern).and_then(|paths| Input::open(&paths[0], charset));
-    input.map_err(|error| error.to_string())
+    input.map_err(|error| match error.problem {
+        Problem::NoMatch => match similar_file(pattern) {
+            Some(name) => format!("{error}; did you mean '{name}'?"),
+            None => {
+                format!("{error}; in a script, a relative path starts at the script's directory")
+            }
+        },
+        _ => error.to_string(),
+    })
+}
+
+/// The name in a missing file's directory that is nearest to its own.
+fn similar_file(missing: &Path) -> Option<String> {
+    let entries = missing.parent()?.read_dir().ok()?.flatten();
+    let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    nearest(missing.file_name()?.to_str()?, names)
 }

@@ -74,6 +74,9 @@ impl RowDecoder {
         let (found, expected) = (self.cells.len(), self.width);
         match self.values.habits {
             _ if found == expected => Ok(()),
+            None if found == 1 => Err(format!(
+                "the record has 1 field, but {expected} are declared; check VALUE_DELIMITER"
+            )),
             None => Err(format!("the record has {found} fields, but {expected} are declared")),
             // Spreadsheets pad rows with empty cells.
             Some(_)

@@ -104,6 +104,9 @@ pub fn settle(
 ) -> Result<Option<(Header, usize)>, FormatError> {
     let named = header_by_names(encoding, text);
     let complete = named.as_ref().is_some_and(|(_, named)| *named == encoding.fields.len());
+    if !complete {
+        check_not_json(text)?;
+    }
     let Some(Candidate { delimiter, row }) =
         named.map(|(candidate, _)| candidate).or_else(|| header_by_shape(encoding, text))
     else {
@@ -133,11 +136,22 @@ pub fn settle(
     Ok(Some((header, row.end)))
 }
 
+/// Refuses text that opens as a JSON object does, alone or in an array.
+fn check_not_json(text: &[u8]) -> Result<(), FormatError> {
+    let mut marks = text.iter().filter(|byte| !byte.is_ascii_whitespace()).peekable();
+    marks.next_if_eq(&&b'[');
+    if marks.take(2).eq(b"{\"") {
+        return Err(FormatError("this is JSON, not CSV; use VALUE_FORMAT='JSON'".into()));
+    }
+    Ok(())
+}
+
 fn unanimous<T: PartialEq>(mut votes: impl Iterator<Item = T>) -> Option<T> {
     votes.next().filter(|first| votes.all(|vote| vote == *first))
 }
 
 pub fn infer_fields(encoding: &Encoding, text: &[u8]) -> Result<Vec<Field>, FormatError> {
+    check_not_json(text)?;
     let Some(Candidate { delimiter, row }) = header_by_shape(encoding, text) else {
         return Ok(Vec::new());
     };

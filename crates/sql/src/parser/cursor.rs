@@ -248,6 +248,16 @@ impl<'a> Parser<'a> {
         if token.is_any(&["‘", "’", "“", "”"]) {
             return Some("Use straight quotes: ' for a string, \" or ` for a name.".to_owned());
         }
+        let follows = |text| self.at > 0 && self.tokens[self.at - 1].is(text);
+        let other_dialects = [
+            (token.is("=") && follows("="), "Equality is a single =."),
+            (token.is("&"), "Conditions are joined with AND."),
+            (token.is("#"), "A comment starts with --."),
+            (token.kind == Kind::Number && follows("TOP"), "End the query with LIMIT instead."),
+        ];
+        if let Some((_, advice)) = other_dialects.into_iter().find(|(applies, _)| *applies) {
+            return Some(advice.to_owned());
+        }
         if self.tried.contains(&";") && token.is_any(&["CREATE", "SELECT", "INSERT", "DROP"]) {
             return Some("Is a semicolon missing before it?".to_owned());
         }

@@ -173,7 +173,13 @@ impl Scope {
                     None if WINDOW_BOUNDS.contains(&name.name.as_str()) => error.hint(
                         "It belongs to windowed sources, and to the results of a WINDOW clause.",
                     ),
-                    None => error.did_you_mean(&name.name, known),
+                    None => match error.did_you_mean(&name.name, known) {
+                        error if error.hint.is_none() && name.quoted && qualifier.is_none() => {
+                            let text = name.name.replace('\'', "''");
+                            error.hint(format!("For a string, use single quotes: '{text}'."))
+                        }
+                        error => error,
+                    },
                 })
             }
             _ => {

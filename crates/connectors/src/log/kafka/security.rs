@@ -131,7 +131,7 @@ impl Settings {
 
 /// Why a client could not start or connect, with the setting to look at.
 pub fn explain(cause: &str) -> String {
-    const REMEDIES: [(&str, &str); 7] = [
+    const REMEDIES: [(&str, &str); 9] = [
         ("mac verify failure", "check 'ssl.keystore.password'"),
         (
             "ssl.key.",
@@ -146,7 +146,11 @@ pub fn explain(cause: &str) -> String {
         ("alert bad certificate", CLIENT_CERTIFICATE),
         ("alert certificate", CLIENT_CERTIFICATE),
         ("Disconnected", "check that 'security.protocol' is that of the broker's listener"),
+        ("Connection refused", ADDRESS),
+        ("Failed to resolve", ADDRESS),
     ];
+    const ADDRESS: &str = "check that a broker runs there or, if that is not the address you gave, \
+                           the broker's 'advertised.listeners'";
     const CLIENT_CERTIFICATE: &str =
         "the broker wants a certificate that it trusts, in 'ssl.keystore.location'";
     match REMEDIES.iter().find(|(symptom, _)| cause.contains(symptom)) {
