@@ -9,6 +9,8 @@ use anyhow::{Context, Result, ensure};
 use freshet_connectors::log::{KafkaLog, Limit, Log, Reader, Record, TopicSpec, partition_for};
 use freshet_formats::{Encoding, Format, encoder};
 use freshet_plan::Kind;
+use rdkafka::ClientConfig;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 use xtask::Broker;
 
 use crate::dataset::Dataset;
@@ -26,6 +28,12 @@ pub struct Kafka {
     partitions: u32,
     log: KafkaLog,
     broker: Option<Broker>,
+}
+
+pub struct Sent {
+    /// When each row was handed to the producer.
+    pub times: Vec<Instant>,
+    pub seconds: f64,
 }
 
 impl Kafka {
@@ -63,6 +71,54 @@ impl Kafka {
     pub fn append(&self, topic: &str, dataset: &Dataset, rows: Range<u64>) -> Result<()> {
         let mut writer = self.log.writer(topic)?;
         let handle = writer.topic(topic)?;
+        self.visit_records(dataset, rows, |index, partition, record| {
+            writer.send(handle, partition, record)?;
+            if (index + 1) % RECORDS_PER_TRANSACTION == 0 {
+                writer.commit()?;
+            }
+            Ok(())
+        })?;
+        writer.commit()?;
+        self.settled_ends(topic).map(drop)
+    }
+
+    /// Sends `rate` rows a second, outside any transaction, so that each can be read at once.
+    pub fn pace(&self, topic: &str, dataset: &Dataset, rate: u64) -> Result<Sent> {
+        let producer: BaseProducer = ClientConfig::new()
+            .set("bootstrap.servers", &self.address)
+            .set("enable.idempotence", "true")
+            .set("delivery.report.only.error", "true")
+            // No limit, so that a slow broker shows as latency and holds no record back.
+            .set("queue.buffering.max.messages", "0")
+            .create()?;
+        producer.client().fetch_metadata(Some(topic), PATIENCE)?;
+        // A new idempotent producer can wait half a second for its id.
+        thread::sleep(Duration::from_secs(1));
+        let (mut times, start) = (Vec::with_capacity(dataset.rows as usize), Instant::now());
+        self.visit_records(dataset, 0..dataset.rows, |index, partition, record| {
+            while start.elapsed().as_secs_f64() < index as f64 / rate as f64 {
+                thread::sleep(Duration::from_millis(1));
+            }
+            let record = BaseRecord::to(topic)
+                .partition(partition as i32)
+                .key(record.key.unwrap_or_default())
+                .payload(record.value.unwrap_or_default())
+                .timestamp(record.timestamp);
+            times.push(Instant::now());
+            Ok(producer.send(record).map_err(|(error, _)| error)?)
+        })?;
+        let seconds = start.elapsed().as_secs_f64();
+        producer.flush(PATIENCE)?;
+        Ok(Sent { times, seconds })
+    }
+
+    /// Visits each row's index, partition and record.
+    fn visit_records(
+        &self,
+        dataset: &Dataset,
+        rows: Range<u64>,
+        mut visit: impl FnMut(u64, u32, &Record<'_>) -> Result<()>,
+    ) -> Result<()> {
         let encoding = Encoding::value(Format::Json, dataset.fields[1..].to_vec());
         let (mut encoder, mut value, mut seen) = (encoder(&encoding, None)?, Vec::new(), 0);
         dataset.visit(rows.end, |row, timestamp| {
@@ -75,14 +131,8 @@ impl Kafka {
             encoder.encode(&row[1..], &mut value)?;
             let record =
                 Record { key: Some(&key), value: Some(&value), timestamp, ..Record::default() };
-            writer.send(handle, partition_for(&key, self.partitions), &record)?;
-            if seen % RECORDS_PER_TRANSACTION == 0 {
-                writer.commit()?;
-            }
-            Ok(())
-        })?;
-        writer.commit()?;
-        self.settled_ends(topic).map(drop)
+            visit(seen - 1, partition_for(&key, self.partitions), &record)
+        })
     }
 
     /// Reads all of a topic from its start, and wakes this thread when there is more.

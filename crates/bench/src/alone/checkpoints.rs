@@ -1,8 +1,7 @@
 //! What checkpoints cost while an engine runs, and what they save when it starts again.
 
 use std::collections::HashSet;
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,6 +11,7 @@ use tempfile::TempDir;
 
 use crate::compare::Comparison;
 use crate::digest::Digest;
+use crate::engines::Service;
 use crate::engines::freshet::{self, FRESHET, WITH_CHECKPOINTS};
 use crate::engines::streams::{self, STREAMS};
 use crate::job::{Job, Medium};
@@ -22,8 +22,6 @@ use crate::report::{Cell, Table};
 use crate::workloads::{event_time, relational, scaled, shop};
 
 const PATIENCE: Duration = Duration::from_secs(900);
-
-type Service = fn(&Job<'_>, &str, &Path) -> Result<Command>;
 
 pub fn cost(options: &Options) -> Result<Table> {
     const WORKLOADS: [&str; 5] = ["sum-1k", "sum-2m", "table-join", "tumbling", "stream-join"];

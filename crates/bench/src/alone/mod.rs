@@ -6,6 +6,7 @@ mod eviction;
 mod formats;
 mod functions;
 mod large_state;
+mod latency;
 mod pgbench;
 mod scripts;
 mod server;
@@ -27,6 +28,7 @@ pub const ALL: &[(&str, Benchmark)] = &[
     ("processes", scripts::processes),
     ("checkpoints", checkpoints::cost),
     ("restart", checkpoints::restart),
+    ("latency", latency::run),
     ("large-state", large_state::run),
     ("subscribers", server::subscribers),
     ("queries", server::queries),

@@ -39,14 +39,23 @@ pub fn command(options: &Options, script: &Path, workers: u32) -> Command {
 
 /// A command that goes on until it is killed, and keeps its state in `scratch`.
 pub fn service(job: &Job<'_>, output: &str, scratch: &Path) -> Result<Command> {
+    service_with_defaults(job, output, scratch).map(with_commit_interval)
+}
+
+/// As [`service`], but commits as often as Freshet does unless it is told otherwise.
+pub fn service_with_defaults(job: &Job<'_>, output: &str, scratch: &Path) -> Result<Command> {
     let mut command = job_command(job, output, job.options.workers.get())?;
     command.args(["--follow", "--data-dir"]).arg(scratch);
     Ok(command)
 }
 
+fn with_commit_interval(mut command: Command) -> Command {
+    command.args(["--set", &format!("commit.interval.ms={COMMIT_INTERVAL_MS}")]);
+    command
+}
+
 fn job_command(job: &Job<'_>, output: &str, workers: u32) -> Result<Command> {
     let mut command = command(job.options, &write_script(job, output)?, workers);
-    command.args(["--set", &format!("commit.interval.ms={COMMIT_INTERVAL_MS}")]);
     if let Medium::Topics(kafka) = job.medium {
         command.args(["--kafka", &kafka.address, "--service-id", output]);
     }
@@ -61,7 +70,8 @@ fn run(
     data: Option<&Path>,
 ) -> Result<Measured> {
     let peers = free_addresses(processes)?.join(",");
-    let commands = (0..processes).map(|_| job_command(job, output, workers));
+    let commands =
+        (0..processes).map(|_| job_command(job, output, workers).map(with_commit_interval));
     let commands = commands.collect::<Result<Vec<_>>>()?;
     let before = job.broker_cpu()?;
     let mut running = Vec::new();

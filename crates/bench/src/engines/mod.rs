@@ -5,6 +5,7 @@ pub mod freshet;
 pub mod streams;
 
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
@@ -20,6 +21,9 @@ pub struct Engine {
     /// Runs a job, and writes its results to the given file or topic.
     pub run: fn(&Job<'_>, &str) -> Result<Measured>,
 }
+
+/// Makes a command that runs a job until it is killed, given its output and a directory.
+pub type Service = fn(&Job<'_>, &str, &Path) -> Result<Command>;
 
 #[derive(Clone, Copy)]
 pub struct Measured {

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use anyhow::Result;
 use fastrand::Rng;
-use freshet_data::Type;
+use freshet_data::{Datum, Type};
 use freshet_plan::Kind;
 
 use crate::dataset::Dataset;
@@ -43,6 +44,16 @@ pub fn orders(rows: u64, customers: u64) -> Dataset {
         row.int(time);
         time
     })
+}
+
+/// How many of these [`orders`] are paid.
+pub fn count_paid(orders: &Dataset) -> Result<usize> {
+    let mut count = 0;
+    orders.visit(u64::MAX, |row, _| {
+        count += usize::from(matches!(row[4], Datum::Str("paid")));
+        Ok(())
+    })?;
+    Ok(count)
 }
 
 pub fn invoices(rows: u64) -> Dataset {
