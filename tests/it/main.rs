@@ -5,6 +5,7 @@ mod console;
 mod docs;
 mod functions;
 mod kafka;
+mod oracle;
 mod postgres;
 mod recovery;
 mod rest;

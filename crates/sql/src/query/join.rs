@@ -142,6 +142,7 @@ impl Binder<'_> {
                 || !self.relational
                     && written.kind.value != ast::JoinKind::Cross
                     && self.is_stored(table)
+                    && self.names_no_stream(table)
         };
         match (left, right, &written.within) {
             (Kind::Stream, Kind::Stream, Some(_)) => Ok(Method::Within),

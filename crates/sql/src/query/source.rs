@@ -66,6 +66,19 @@ impl<'a> Binder<'a> {
         }
     }
 
+    /// A join of streams may give a table too, but not one that another stream looks up.
+    pub(super) fn names_no_stream(&self, item: &TableRef) -> bool {
+        match item {
+            TableRef::Named { name, .. } => {
+                self.catalog.relation(name).is_ok_and(|relation| relation.kind == Kind::Table)
+            }
+            TableRef::Join(join) => {
+                self.names_no_stream(&join.left) && self.names_no_stream(&join.right)
+            }
+            _ => false,
+        }
+    }
+
     fn scan(&self, relation: &Relation, source: &Ident) -> Rows {
         let mut fields = relation.fields.clone();
         let mut columns: Vec<_> = (0..fields.len()).map(Column::Field).collect();

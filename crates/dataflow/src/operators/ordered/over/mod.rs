@@ -105,7 +105,14 @@ impl<'s> Lowering<'s, '_> {
                 exprs.push(std::mem::replace(arg, column));
             }
         }
-        let layout = Layout::new(exprs.len(), &over.partition, &over.order);
+        // A range is measured on a column of the entry, which lacks those of the partition's key.
+        let mut order = over.order.clone();
+        if let Some(first) = order.first_mut().filter(|sort| over.partition.contains(&sort.column))
+        {
+            exprs.push(exprs[first.column].clone());
+            first.column = exprs.len() - 1;
+        }
+        let layout = Layout::new(exprs.len(), &over.partition, &order);
         program.project(exprs);
         let route = RouteEntries::new(self.scan(program), &layout);
         let entries = self.stage("Route", vec![edge], Box::new(route)).routed();
