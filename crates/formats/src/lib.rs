@@ -66,10 +66,19 @@ pub fn encoder(
         Format::Kafka | Format::None => {
             Box::new(kafka::Primitive(encoding.fields.first().cloned()))
         }
-        Format::Json => Box::new(json::JsonEncoder::new(encoding)),
+        Format::Json => Box::new(json::JsonEncoder::new(encoding, Spelling::Wire)),
         Format::Delimited | Format::Csv => Box::new(csv::RowEncoder::new(encoding)),
         Format::Avro | Format::JsonSr | Format::Protobuf | Format::ProtobufNoSr => {
             registry::encoder(encoding, registry)?
         }
     })
+}
+
+/// Writes rows as the lines of a file, where JSON's time values are ISO 8601 text.
+pub fn line_encoder(encoding: &Encoding) -> Result<Box<dyn Encoder>, FormatError> {
+    encoding.validate()?;
+    match encoding.format {
+        Format::Json => Ok(Box::new(json::JsonEncoder::new(encoding, Spelling::Readable))),
+        _ => encoder(encoding, None),
+    }
 }

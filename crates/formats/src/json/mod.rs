@@ -103,11 +103,11 @@ pub struct JsonEncoder {
 }
 
 impl JsonEncoder {
-    pub fn new(encoding: &Encoding) -> Self {
+    pub fn new(encoding: &Encoding, spelling: Spelling) -> Self {
         let bare = encoding.is_bare();
         let fields = &encoding.fields;
         let ty = if bare { fields[0].ty.clone() } else { Type::Struct(fields.clone()) };
-        Self { writer: JsonWriter::new(&ty, Spelling::Wire), bare }
+        Self { writer: JsonWriter::new(&ty, spelling), bare }
     }
 }
 

@@ -109,7 +109,7 @@ impl Sink for Outlet {
 
 fn line_encoder(relation: &Relation) -> Result<Part> {
     let storage = relation.storage.as_ref().expect("a relation with a file has storage");
-    let encoder = freshet_formats::encoder(&storage.value, None).map_err(Failure::of)?;
+    let encoder = freshet_formats::line_encoder(&storage.value).map_err(Failure::of)?;
     Ok(Part::new(encoder, (0..relation.fields.len()).collect()))
 }
 
