@@ -1,26 +1,32 @@
 //! Freshet and a peer in turn, on the same input, with their results compared.
 
+use std::array;
+
 use anyhow::{Error, Result, ensure};
 use freshet_formats::Format;
 
 use crate::engines::Engine;
 use crate::engines::duckdb::DUCKDB;
-use crate::engines::freshet::{FRESHET, WITH_CHECKPOINTS};
+use crate::engines::flink::FLINK;
+use crate::engines::freshet::{FRESHET, WITH_CHECKPOINTS, WITH_VIEWS};
 use crate::engines::streams::STREAMS;
 use crate::job::{Job, Medium, Outcome};
 use crate::kafka::Kafka;
 use crate::options::Options;
 use crate::process::Usage;
 use crate::report::{Cell, Table};
-use crate::workloads::{Family, Workload, event_time, relational};
+use crate::workloads::{Family, Workload, event_time, nexmark, relational};
 
 pub struct Suite {
     name: &'static str,
     title: &'static str,
     /// With `None`, the input is in topics.
     files: Option<Format>,
-    peer: Engine,
+    /// Freshet, and its peer.
+    engines: [&'static Engine; 2],
     families: &'static [Family],
+    /// The engines print their final rows as JSON, and those are compared.
+    prints: bool,
 }
 
 pub const SUITES: &[Suite] = &[
@@ -28,22 +34,50 @@ pub const SUITES: &[Suite] = &[
         name: "kafka",
         title: "Kafka to Kafka",
         files: None,
-        peer: STREAMS,
+        // Kafka Streams saves its state, so Freshet must.
+        engines: [&WITH_CHECKPOINTS, &STREAMS],
         families: &[relational::all, event_time::all],
+        prints: false,
     },
     Suite {
         name: "json",
         title: "From JSON Lines",
         files: Some(Format::Json),
-        peer: DUCKDB,
+        engines: [&FRESHET, &DUCKDB],
         families: &[relational::all],
+        prints: false,
     },
     Suite {
         name: "csv",
         title: "From CSV",
         files: Some(Format::Csv),
-        peer: DUCKDB,
+        engines: [&FRESHET, &DUCKDB],
         families: &[relational::all],
+        prints: false,
+    },
+    Suite {
+        name: "nexmark",
+        title: "Nexmark against a batch",
+        files: Some(Format::Json),
+        engines: [&WITH_VIEWS, &DUCKDB],
+        families: &[nexmark::all],
+        prints: true,
+    },
+    Suite {
+        name: "flink",
+        title: "Nexmark against Flink",
+        files: Some(Format::Json),
+        engines: [&WITH_VIEWS, &FLINK],
+        families: &[nexmark::all],
+        prints: true,
+    },
+    Suite {
+        name: "flink-kafka",
+        title: "Nexmark against Flink, through Kafka",
+        files: None,
+        engines: [&WITH_VIEWS, &FLINK],
+        families: &[nexmark::all],
+        prints: true,
     },
 ];
 
@@ -76,10 +110,9 @@ impl Suite {
                 Medium::Topics(&kafka)
             }
         };
-        // Kafka Streams saves its state, so Freshet must. DuckDB does not.
-        let engines = [if self.files.is_none() { &WITH_CHECKPOINTS } else { &FRESHET }, &self.peer];
-        let engines = if options.only.is_some() { &engines[..1] } else { &engines };
-        let mut comparison = Comparison::new(self.title, medium);
+        let engines = if options.only.is_some() { &self.engines[..1] } else { &self.engines };
+        let mut comparison =
+            Comparison { prints: self.prints, ..Comparison::new(self.title, medium) };
         for (name, workload) in &workloads {
             eprintln!("{name}");
             if let Err(error) = comparison.add(workload, engines, options) {
@@ -89,6 +122,7 @@ impl Suite {
                 kafka.delete_topics()?;
             }
         }
+        comparison.add_mean();
         Ok(Some(comparison.table))
     }
 }
@@ -97,6 +131,8 @@ impl Suite {
 pub struct Comparison<'a> {
     pub table: Table,
     medium: Medium<'a>,
+    prints: bool,
+    ratios: Vec<[f64; 4]>,
 }
 
 impl<'a> Comparison<'a> {
@@ -114,7 +150,7 @@ impl<'a> Comparison<'a> {
         if let Medium::Topics(_) = medium {
             columns.push("Broker CPU-s");
         }
-        Self { table: Table::new(title, &columns), medium }
+        Self { table: Table::new(title, &columns), medium, prints: false, ratios: Vec::new() }
     }
 
     /// Runs one engine, or two that must agree. A workload that fails adds no figures.
@@ -125,7 +161,10 @@ impl<'a> Comparison<'a> {
         options: &Options,
     ) -> Result<()> {
         let job = Job::load(workload, self.medium, options)?;
-        let outcomes = engines.iter().map(|engine| job.run(engine)).collect::<Result<Vec<_>>>()?;
+        let run = |engine| {
+            if self.prints { job.run_to_file(engine, Format::Json) } else { job.run(engine) }
+        };
+        let outcomes = engines.iter().copied().map(run).collect::<Result<Vec<_>>>()?;
         let digest = outcomes[0].written.digest;
         let header = matches!(self.medium, Medium::Files(Format::Csv));
         ensure!(digest.rows > u64::from(header), "{} gave no rows", engines[0].name);
@@ -143,14 +182,25 @@ impl<'a> Comparison<'a> {
         }
         if let [first, second] = outcomes[..] {
             let [first, second] = [first, second].map(|each| figures(events, each.measured.usage));
-            let ratios: Vec<_> =
-                first.iter().zip(second).map(|(a, b)| Cell::Ratio(a / b)).collect();
-            self.push(
-                [&heading[..], &["Ratio".into()], &ratios, &[Cell::Blank]].concat(),
-                Cell::Blank,
-            );
+            let ratios = array::from_fn(|index| first[index] / second[index]);
+            self.push_ratios(Cell::Blank, ratios);
+            self.ratios.push(ratios);
         }
         Ok(())
+    }
+
+    fn add_mean(&mut self) {
+        if self.ratios.len() > 1 {
+            let product =
+                |index: usize| self.ratios.iter().map(|each| each[index]).product::<f64>();
+            let means = array::from_fn(|index| product(index).powf(1.0 / self.ratios.len() as f64));
+            self.push_ratios("Geometric mean".into(), means);
+        }
+    }
+
+    fn push_ratios(&mut self, heading: Cell, ratios: [f64; 4]) {
+        let heading = [heading, Cell::Blank, "Ratio".into()];
+        self.push([&heading[..], &ratios.map(Cell::Ratio), &[Cell::Blank]].concat(), Cell::Blank);
     }
 
     fn push(&mut self, row: Vec<Cell>, broker: Cell) {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use fastrand::Rng;
 use freshet_connectors::file::FileSink;
 use freshet_data::{Datum, Field, Packer, Type, unpack};
-use freshet_formats::{Encoding, Format, encoder, file_header};
+use freshet_formats::{Encoding, Format, file_header, line_encoder};
 use freshet_plan::Kind;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -69,7 +69,7 @@ impl Dataset {
         if !path.exists() {
             eprintln!("  generating {}", path.display());
             let encoding = Encoding::value(format, self.fields.clone());
-            let (mut encoder, mut line) = (encoder(&encoding, None)?, Vec::new());
+            let (mut encoder, mut line) = (line_encoder(&encoding)?, Vec::new());
             let mut file = FileSink::create(&path)?;
             file.write(&file_header(&encoding)?)?;
             self.visit(u64::MAX, |row, _| {

@@ -52,28 +52,47 @@ impl<'a> Job<'a> {
 
     /// Runs the engine, and reads back what it wrote.
     pub fn run(&self, engine: &Engine) -> Result<Outcome> {
-        let name = format!("{}-{}", self.workload.name, engine.name);
-        let name = name.to_lowercase().replace(' ', "-");
-        let measure = |output: &str| (engine.run)(self, output).context(engine.name);
-        let (measured, written) = match self.medium {
-            Medium::Topics(kafka) => {
-                let topic = format!("{}-{name}", kafka.run);
-                kafka.create(&topic)?;
-                (measure(&topic)?, kafka.digest(&topic, self.workload.kind)?)
-            }
-            Medium::Files(format) => {
-                let path = directory().join(name).with_extension(extension(format));
-                // What an earlier run kept must not pass for this one's result.
-                fs::write(&path, "")?;
-                let outcome = (measure(&path.display().to_string())?, digest::of_file(&path)?);
-                if !self.options.keep {
-                    fs::remove_file(path)?;
-                }
-                outcome
-            }
+        let kafka = match self.medium {
+            Medium::Topics(kafka) => kafka,
+            Medium::Files(format) => return self.run_to_file(engine, format),
         };
+        let topic = format!("{}-{}", kafka.run, self.output_name(engine));
+        kafka.create(&topic)?;
+        self.measure(engine, &topic, || kafka.digest(&topic, self.workload.kind))
+    }
+
+    pub fn run_to_file(&self, engine: &Engine, format: Format) -> Result<Outcome> {
+        let path = directory().join(self.output_name(engine)).with_extension(extension(format));
+        // What an earlier run kept must not pass for this one's result.
+        fs::write(&path, "")?;
+        let outcome =
+            self.measure(engine, &path.display().to_string(), || digest::of_file(&path))?;
+        if !self.options.keep {
+            fs::remove_file(path)?;
+        }
+        Ok(outcome)
+    }
+
+    fn output_name(&self, engine: &Engine) -> String {
+        format!("{}-{}", self.workload.name, engine.name).to_lowercase().replace(' ', "-")
+    }
+
+    fn measure(
+        &self,
+        engine: &Engine,
+        output: &str,
+        read_back: impl FnOnce() -> Result<Written>,
+    ) -> Result<Outcome> {
+        let (measured, written) = ((engine.run)(self, output).context(engine.name)?, read_back()?);
         eprintln!("  {}: {:.2} s, {}", engine.name, measured.usage.seconds, written.digest);
         Ok(Outcome { measured, written })
+    }
+
+    /// Makes a topic for an engine's timed run, if the medium is topics.
+    pub fn topic(&self, engine: &str) -> Result<Option<String>> {
+        let Medium::Topics(kafka) = self.medium else { return Ok(None) };
+        let topic = format!("{}-{}-{engine}", kafka.run, self.workload.name);
+        kafka.create(&topic).map(|()| Some(topic))
     }
 
     /// The broker's CPU time so far, if there is one that can be measured.

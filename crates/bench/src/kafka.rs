@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use freshet_connectors::log::{KafkaLog, Limit, Log, Reader, Record, TopicSpec, partition_for};
-use freshet_formats::{Encoding, Format, encoder};
+use freshet_formats::{Encoding, Format, line_encoder};
 use freshet_plan::Kind;
 use rdkafka::ClientConfig;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
@@ -120,7 +120,7 @@ impl Kafka {
         mut visit: impl FnMut(u64, u32, &Record<'_>) -> Result<()>,
     ) -> Result<()> {
         let encoding = Encoding::value(Format::Json, dataset.fields[1..].to_vec());
-        let (mut encoder, mut value, mut seen) = (encoder(&encoding, None)?, Vec::new(), 0);
+        let (mut encoder, mut value, mut seen) = (line_encoder(&encoding)?, Vec::new(), 0);
         dataset.visit(rows.end, |row, timestamp| {
             seen += 1;
             if seen <= rows.start {

@@ -70,10 +70,10 @@ fn run(options: &Options) -> Result<()> {
         }
     }
 
-    let path = options::directory().join("results.json");
+    let path = &options.results;
     let results =
         json!({"version": 1, "workers": options.workers, "scale": options.scale, "tables": tables});
-    fs::write(&path, format!("{results:#}\n"))?;
+    fs::write(path, format!("{results:#}\n"))?;
     eprintln!("The figures are also in {}", path.display());
     ensure!(failures == 0, "{failures} of the benchmarks failed");
     Ok(())

@@ -24,6 +24,9 @@ pub struct Options {
     /// The program to measure
     #[arg(long, default_value_os_t = xtask::root().join("target/release/freshet"))]
     pub freshet: PathBuf,
+    /// Where to write the figures as JSON
+    #[arg(long, default_value_os_t = directory().join("results.json"))]
+    pub results: PathBuf,
     /// Run no peer, and so compare no results
     #[arg(long)]
     pub only: Option<Only>,

@@ -12,7 +12,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 
 pub use broker::Broker;
-pub use tools::{kafka_classpath, node_modules, python};
+pub use tools::{flink_classpath, kafka_classpath, node_modules, python};
 
 /// The root of the workspace.
 pub fn root() -> &'static Path {

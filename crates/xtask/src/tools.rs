@@ -11,8 +11,17 @@ use crate::{root, run};
 
 /// A Java class path with Kafka's broker, tools and Streams library.
 pub fn kafka_classpath() -> Result<String> {
+    classpath("kafka", "crates/xtask/pom.xml")
+}
+
+/// A Java class path with Flink SQL.
+pub fn flink_classpath() -> Result<String> {
+    classpath("flink", "crates/bench/peers/flink/pom.xml")
+}
+
+fn classpath(name: &str, pom: &str) -> Result<String> {
     run(Command::new("java").arg("--version").stdout(Stdio::null()))?;
-    let jars = fetched("kafka", "crates/xtask/pom.xml", |pom, directory| {
+    let jars = fetched(name, pom, |pom, directory| {
         run(Command::new("mvn")
             .args(["--batch-mode", "--quiet", "dependency:copy-dependencies", "--file"])
             .arg(pom)

@@ -35,6 +35,7 @@ pub const ALL: &[(&str, Benchmark)] = &[
     ("idle", server::idle),
     ("pgbench", pgbench::run),
     ("dashboard", dashboard::run),
+    ("tpch", server::tpch),
     ("formats", formats::run),
     ("functions", functions::run),
 ];

@@ -1,4 +1,4 @@
-//! What a server costs with many subscribers, with many queries, and with nothing to do.
+//! What a server costs with many subscribers, with many queries, with changes, and with nothing to do.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -87,11 +87,32 @@ pub fn idle(options: &Options) -> Result<Table> {
     Ok(table)
 }
 
+/// Through the script with which the tests compare the same views with DuckDB.
+pub fn tpch(options: &Options) -> Result<Table> {
+    let (server, scale_factor) = (Server::start(options)?, 0.1 * options.scale);
+    let mut script = Command::new(xtask::python()?);
+    script.arg("-B").arg(xtask::root().join("tests/oracle/tpch.py"));
+    script.args([&server.address, "time"]).arg(server.data.path());
+    script.args([scale_factor.to_string(), options.workers.to_string()]);
+    let output = script.stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "the comparison with DuckDB failed");
+    let mut table = Table::new(
+        format!("TPC-H as views, at scale factor {scale_factor:.2}"),
+        &["Query", "Seconds to build", "100 changes, ms", "DuckDB anew, ms", "Ratio"],
+    );
+    for line in output.stdout.lines() {
+        let (name, built, ours, theirs): (String, f64, f64, f64) = serde_json::from_str(&line?)?;
+        let figures = [built, ours * 1e3, theirs * 1e3].map(Cell::Number);
+        table.push([&[Cell::Text(name)][..], &figures, &[Cell::Ratio(theirs / ours)]].concat());
+    }
+    Ok(table)
+}
+
 /// Killed when it is dropped.
 struct Server {
     process: Child,
     address: String,
-    _data: TempDir,
+    data: TempDir,
 }
 
 impl Server {
@@ -101,10 +122,11 @@ impl Server {
             .args(["server", "--listen=127.0.0.1:0", "--pg-listen=127.0.0.1:0"])
             .arg(format!("--workers={}", options.workers))
             .arg(format!("--data-dir={}", data.path().display()))
+            .arg(format!("--files={}", data.path().display()))
             .stderr(Stdio::piped())
             .spawn()?;
         let mut log = BufReader::new(process.stderr.take().context("the log is not piped")?);
-        let mut server = Self { process, address: String::new(), _data: data };
+        let mut server = Self { process, address: String::new(), data };
         while server.address.is_empty() {
             let entry = line(&mut log)?;
             let entry: Value = serde_json::from_str(&entry).context(entry)?;

@@ -14,11 +14,12 @@ pub const DUCKDB: Engine = Engine { name: "DuckDB", run };
 fn run(job: &Job<'_>, output: &str) -> Result<Measured> {
     let Medium::Files(format) = job.medium else { bail!("it reads only files") };
     let views: String = job.inputs.iter().map(|(input, path)| view(input, path, format)).collect();
+    let query = job.workload.spelled(include_str!("../../peers/duckdb/queries.sql"));
     let mut command = Command::new(xtask::python()?);
     command
         .arg(xtask::root().join("crates/bench/peers/duckdb/driver.py"))
         .arg(job.options.workers.to_string())
-        .args([&views, &job.workload.query, output, format.name()]);
+        .args([&views, query, output, format.name()]);
     measure_stretch(&command, job)
 }
 

@@ -1,6 +1,6 @@
 //! `freshet run`, measured as a whole process.
 
-use std::fs;
+use std::fs::{self, File};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -19,6 +19,8 @@ pub const FRESHET: Engine = Engine {
     name: "Freshet",
     run: |job, output| run(job, output, 1, job.options.workers.get(), None),
 };
+/// For results that need have no key.
+pub const WITH_VIEWS: Engine = Engine { name: "Freshet", run: run_and_print };
 pub const WITH_CHECKPOINTS: Engine = Engine {
     name: "Freshet with checkpoints",
     run: |job, output| {
@@ -55,9 +57,15 @@ fn with_commit_interval(mut command: Command) -> Command {
 }
 
 fn job_command(job: &Job<'_>, output: &str, workers: u32) -> Result<Command> {
-    let mut command = command(job.options, &write_script(job, output)?, workers);
+    let (kind, query) = (keyword(job.workload.kind), &job.workload.query);
+    let result = format!("CREATE {kind} result WITH ({}) AS\n{query};\n", storage(job, output));
+    script_command(job, &result, output, workers)
+}
+
+fn script_command(job: &Job<'_>, result: &str, service: &str, workers: u32) -> Result<Command> {
+    let mut command = command(job.options, &write_script(job, result)?, workers);
     if let Medium::Topics(kafka) = job.medium {
-        command.args(["--kafka", &kafka.address, "--service-id", output]);
+        command.args(["--kafka", &kafka.address, "--service-id", service]);
     }
     Ok(command)
 }
@@ -93,26 +101,59 @@ fn run(
     Ok(Measured { usage, broker_cpu_seconds: job.broker_cpu_since(before)? })
 }
 
+/// A stream is written to the medium. A table is kept up to date as a view, and printed at the end.
+fn run_and_print(job: &Job<'_>, output: &str) -> Result<Measured> {
+    let (query, topic) = (&job.workload.query, job.topic("freshet")?);
+    let print = |statements: &str, data: Option<&Path>| {
+        let service = topic.as_deref().unwrap_or_default();
+        let command = script_command(job, statements, service, job.options.workers.get())?;
+        let mut command = with_commit_interval(command);
+        command.args(["--format", "json"]);
+        if let Some(data) = data {
+            command.arg("--data-dir").arg(data);
+        }
+        eprintln!("  {command:?}");
+        let before = job.broker_cpu()?;
+        let usage = Running::start(&command, File::create(output)?.into())?.finish()?;
+        Ok(Measured { usage, broker_cpu_seconds: job.broker_cpu_since(before)? })
+    };
+    match (job.workload.kind, &topic) {
+        (Kind::Stream, None) => (FRESHET.run)(job, output),
+        (Kind::Stream, Some(topic)) => {
+            print(&format!("{query};\n"), None)?;
+            (WITH_CHECKPOINTS.run)(job, topic)
+        }
+        (Kind::Table, _) => {
+            let data = topic.as_ref().map(|_| TempDir::new_in(directory())).transpose()?;
+            let view = format!("CREATE MATERIALIZED VIEW result AS\n{query};\n");
+            print(&(view + "SELECT * FROM result;\n"), data.as_ref().map(TempDir::path))
+        }
+    }
+}
+
 fn free_addresses(count: usize) -> Result<Vec<String>> {
     let held: Result<Vec<_>, _> = (0..count).map(|_| TcpListener::bind("127.0.0.1:0")).collect();
     held?.iter().map(|listener| Ok(listener.local_addr()?.to_string())).collect()
 }
 
-fn write_script(job: &Job<'_>, output: &str) -> Result<PathBuf> {
-    let (property, format, suffix) = match job.medium {
-        Medium::Topics(_) => ("KAFKA_TOPIC", "JSON", "kafka"),
-        Medium::Files(format) => ("FILE", format.name(), format.name()),
+/// The inputs' declarations, and then `result`.
+fn write_script(job: &Job<'_>, result: &str) -> Result<PathBuf> {
+    let inputs = job.inputs.iter().map(|(input, place)| declaration(input, &storage(job, place)));
+    let suffix = match job.medium {
+        Medium::Topics(_) => "kafka",
+        Medium::Files(format) => format.name(),
     };
-    let storage = |place| format!("{property}={}, VALUE_FORMAT='{format}'", quoted(place));
-    let mut script = String::new();
-    for (input, place) in &job.inputs {
-        script += &declaration(input, &storage(place));
-    }
-    let (kind, query) = (keyword(job.workload.kind), &job.workload.query);
-    script += &format!("CREATE {kind} result WITH ({}) AS\n{query};\n", storage(output));
     let path = directory().join(format!("{}-{}.sql", job.workload.name, suffix.to_lowercase()));
-    fs::write(&path, script)?;
+    fs::write(&path, inputs.collect::<String>() + result)?;
     Ok(path)
+}
+
+fn storage(job: &Job<'_>, place: &str) -> String {
+    let (property, format) = match job.medium {
+        Medium::Topics(_) => ("KAFKA_TOPIC", "JSON"),
+        Medium::Files(format) => ("FILE", format.name()),
+    };
+    format!("{property}={}, VALUE_FORMAT='{format}'", quoted(place))
 }
 
 pub fn declaration(input: &Dataset, storage: &str) -> String {

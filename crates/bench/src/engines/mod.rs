@@ -1,6 +1,7 @@
 //! The engines that run workloads, one to a file.
 
 pub mod duckdb;
+pub mod flink;
 pub mod freshet;
 pub mod streams;
 

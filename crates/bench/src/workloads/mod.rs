@@ -1,6 +1,7 @@
 //! Queries and their inputs, a family to a file.
 
 pub mod event_time;
+pub mod nexmark;
 pub mod relational;
 pub mod shop;
 
@@ -25,6 +26,20 @@ impl Workload {
     pub fn events(&self) -> u64 {
         self.inputs.iter().map(|input| input.rows).sum()
     }
+
+    /// The query, or the one of its name among a peer's own.
+    pub fn spelled(&self, own: &'static str) -> &str {
+        named_queries(own).find(|(name, _)| *name == self.name).map_or(&self.query, |(_, own)| own)
+    }
+}
+
+/// Each follows a blank line and a comment that starts with its name and a colon.
+fn named_queries(file: &'static str) -> impl Iterator<Item = (&'static str, &'static str)> {
+    file.split("\n\n-- ").skip(1).map(|entry| {
+        let (comment, query) = entry.split_once('\n').expect("a query follows its comment");
+        let (name, _) = comment.split_once(':').expect("a colon follows the name");
+        (name, query.trim_end().trim_end_matches(';'))
+    })
 }
 
 /// At least 1.

@@ -10,7 +10,7 @@ use freshet_plan::Kind;
 use crate::dataset::Dataset;
 
 /// 2026-01-01T00:00Z, when streams begin. Tables were written before.
-const START: i64 = 1_767_225_600_000;
+pub const START: i64 = 1_767_225_600_000;
 /// About how long an order is, as a line of JSON.
 pub const ORDER_BYTES: f64 = 130.0;
 
@@ -128,7 +128,7 @@ fn price(rng: &mut Rng) -> i64 {
     rng.i64(100..100_000)
 }
 
-fn pick(choices: &[&'static str], rng: &mut Rng) -> &'static str {
+pub fn pick(choices: &[&'static str], rng: &mut Rng) -> &'static str {
     choices[rng.usize(..choices.len())]
 }
 
