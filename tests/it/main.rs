@@ -2,6 +2,7 @@
 
 mod command_line;
 mod console;
+mod custom_time;
 mod docs;
 mod functions;
 mod kafka;

@@ -70,6 +70,7 @@ impl<'s> Lowering<'s, '_> {
             Node::Union { inputs } => self.union(inputs, &plan.fields),
             Node::TopK(top) => self.top_k(top),
             Node::First { input, key, by } => self.first(input, key, *by),
+            Node::Process(process) => self.process(process, &plan.fields),
             Node::Over(over) => self.over(over),
             Node::During { input, from, until } => self.during(input, from, until),
             Node::Let { id, value, body } => self.share(*id, value, body),

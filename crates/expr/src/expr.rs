@@ -225,6 +225,16 @@ impl Expr {
         }
     }
 
+    /// Reads the first variables from these columns.
+    pub fn place_variables(&mut self, columns: std::ops::Range<usize>) {
+        match self.op {
+            Op::Variable(number) if number < columns.len() => {
+                self.op = Op::Column(columns.start + number);
+            }
+            _ => self.args.iter_mut().for_each(|arg| arg.place_variables(columns.clone())),
+        }
+    }
+
     /// Whether the value depends on the row alone, and neither on the clock nor on chance.
     pub fn is_deterministic(&self) -> bool {
         !self.contains(&Self::is_volatile_call)

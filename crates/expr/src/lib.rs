@@ -25,4 +25,4 @@ pub use eval::{Compiled, write_text};
 pub use expr::{Arithmetic, Comparison, Conversion, Expr, Op, Overflow, Semantics};
 pub use function::custom::{Custom, Fold, Implementation, Written};
 pub use function::{Function, Kind, Overload, Param};
-pub use script::Script;
+pub use script::{Script, ScriptAggregate};

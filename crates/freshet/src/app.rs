@@ -219,6 +219,18 @@ impl App {
         self.runtime().commit_and_apply().map_err(Error::new)
     }
 
+    /// Deletes a key from a topic that the topology reads as a table, and waits for the effects.
+    pub fn delete<K: Data>(&self, topic: &str, key: &K) -> Result<()> {
+        let (relation, row) = self.row_with_key(topic, key)?;
+        self.runtime().modify(relation.id, vec![row], true).map_err(Error::new)?;
+        self.runtime().commit_and_apply().map_err(Error::new)
+    }
+
+    /// Waits until all that the input topics hold now has been read, and its results committed.
+    pub fn catch_up(&self) -> Result<()> {
+        self.runtime().drain().map_err(Error::new)
+    }
+
     /// The plan of each query, with the state that it keeps.
     pub fn describe(&self) -> Result<String> {
         let shown =
@@ -292,11 +304,16 @@ impl App {
         value: &V,
         time: Option<i64>,
     ) -> Result<()> {
+        let (relation, mut row) = self.row_with_key(topic, key)?;
+        fill(&mut row, &relation, &Role::Value, value)?;
+        self.runtime().insert(relation.id, row, time).map_err(Error::new)
+    }
+
+    fn row_with_key<K: Data>(&self, topic: &str, key: &K) -> Result<(Relation, Vec<Value>)> {
         let relation = self.relation(topic, Writer::External)?;
         let mut row = vec![Value::from(Datum::Null); relation.fields.len()];
         fill(&mut row, &relation, &Role::Key, key)?;
-        fill(&mut row, &relation, &Role::Value, value)?;
-        self.runtime().insert(relation.id, row, time).map_err(Error::new)
+        Ok((relation, row))
     }
 }
 

@@ -42,20 +42,20 @@ impl TestDriver {
         time: i64,
     ) -> Result<()> {
         self.app.insert(topic, key, value, Some(time))?;
-        self.settle()
+        self.catch_up()
     }
 
     /// Moves the clock on.
     pub fn advance_clock(&self, by: Duration) -> Result<()> {
         let millis = i64::try_from(by.as_millis()).map_err(Error::new)?;
         self.runtime().advance_clock(millis).map_err(Error::new)?;
-        self.settle()
+        self.catch_up()
     }
 
     /// The records that the topology has written to a topic since the last call. A null value is
     /// `None`.
     pub fn read<K: Data, V: Data>(&mut self, topic: &str) -> Result<Vec<(K, Option<V>)>> {
-        self.settle()?;
+        self.catch_up()?;
         let relation = self.relation(topic, Writer::Query)?;
         let suffix = relation.window.map(WindowSuffix::from);
         let storage = relation.storage.expect("it has a topic");
@@ -84,10 +84,6 @@ impl TestDriver {
         decoder.decode(bytes, &mut Packer::row(&mut row)).map_err(Error::new)?;
         let shape = Shape::of::<T>()?.held_in(&encoding.fields);
         shape.read_row(&encoding.fields, &Vec::from_iter(unpack(&row)))
-    }
-
-    fn settle(&self) -> Result<()> {
-        self.runtime().drain().map_err(Error::new)
     }
 }
 

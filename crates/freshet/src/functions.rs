@@ -20,7 +20,7 @@ pub fn scalar<A: Arguments, R: Data>(
     name: &str,
     function: impl Fn(A) -> R + Send + Sync + 'static,
 ) -> Result<()> {
-    register(name, closure(function)?)
+    register(name, closure(A::types()?, move |args| Ok(function(A::read(args)?)))?)
 }
 
 /// Registers a function that gives any number of rows for each row, as `EXPLODE` does.
@@ -28,7 +28,7 @@ pub fn table<A: Arguments, I: IntoIterator<Item: Data>>(
     name: &str,
     function: impl Fn(A) -> I + Send + Sync + 'static,
 ) -> Result<()> {
-    register(name, table_closure(function)?)
+    register(name, table_closure(A::types()?, move |args| Ok(function(A::read(args)?)))?)
 }
 
 /// Registers an aggregate, whose state starts as its type's default.
@@ -41,8 +41,14 @@ pub fn aggregate<A: Arguments, S: Data + Default, R: Data>(
     merge: impl Fn(S, S) -> S + Send + Sync + 'static,
     finish: impl Fn(S) -> R + Send + Sync + 'static,
 ) -> Result<()> {
-    let add = move |state: Option<S>, args| add(state.unwrap_or_default(), args);
-    register(name, fold(false, add, merge, move |state| finish(state.unwrap_or_default()))?)
+    let fold = fold(
+        A::types()?,
+        false,
+        move |state: Option<S>, args| Ok(add(state.unwrap_or_default(), A::read(args)?)),
+        merge,
+        move |state| finish(state.unwrap_or_default()),
+    );
+    register(name, fold?)
 }
 
 fn register(name: &str, custom: Custom) -> Result<()> {
@@ -83,24 +89,25 @@ impl From<Error> for String {
     }
 }
 
-pub(crate) fn closure<A: Arguments, R: Data>(
-    function: impl Fn(A) -> R + Send + Sync + 'static,
+pub(crate) fn closure<R: Data>(
+    parameters: Vec<Type>,
+    function: impl Fn(&[Datum<'_>]) -> Result<R> + Send + Sync + 'static,
 ) -> Result<Custom> {
-    let (parameters, returns) = (A::types()?, Shape::of::<R>()?.ty);
+    let returns = Shape::of::<R>()?.ty;
     let ty = returns.clone();
-    let implementation = Implementation::Scalar(Arc::new(move |args, out| {
-        Ok(write(&function(A::read(args)?), &ty, out)?)
-    }));
+    let implementation =
+        Implementation::Scalar(Arc::new(move |args, out| Ok(write(&function(args)?, &ty, out)?)));
     Ok(Custom { parameters, returns, implementation })
 }
 
-pub(crate) fn table_closure<A: Arguments, I: IntoIterator<Item: Data>>(
-    function: impl Fn(A) -> I + Send + Sync + 'static,
+pub(crate) fn table_closure<I: IntoIterator<Item: Data>>(
+    parameters: Vec<Type>,
+    function: impl Fn(&[Datum<'_>]) -> Result<I> + Send + Sync + 'static,
 ) -> Result<Custom> {
-    let (parameters, ty) = (A::types()?, Shape::of::<I::Item>()?.ty);
+    let ty = Shape::of::<I::Item>()?.ty;
     let returns = Type::array(ty.clone());
     let implementation = Implementation::Table(Arc::new(move |args, out| {
-        let mut items = function(A::read(args)?).into_iter();
+        let mut items = function(args)?.into_iter();
         Ok(out.list(|out| items.try_for_each(|item| write(&item, &ty, out)))?)
     }));
     Ok(Custom { parameters, returns, implementation })
@@ -115,9 +122,10 @@ pub(crate) fn retyping(from: Type, returns: Type) -> Custom {
     Custom { parameters: vec![from], returns, implementation }
 }
 
-pub(crate) fn fold<A: Arguments, S: Data, R: Data>(
+pub(crate) fn fold<S: Data, R: Data>(
+    parameters: Vec<Type>,
     in_order: bool,
-    add: impl Fn(Option<S>, A) -> S + Send + Sync + 'static,
+    add: impl Fn(Option<S>, &[Datum<'_>]) -> Result<S> + Send + Sync + 'static,
     merge: impl Fn(S, S) -> S + Send + Sync + 'static,
     finish: impl Fn(Option<S>) -> R + Send + Sync + 'static,
 ) -> Result<Custom> {
@@ -125,22 +133,22 @@ pub(crate) fn fold<A: Arguments, S: Data, R: Data>(
     let result = returns.clone();
     let steps = Steps { in_order, state, result, add, merge, finish, types: PhantomData };
     let implementation = Implementation::Aggregate(Arc::new(steps));
-    Ok(Custom { parameters: A::types()?, returns, implementation })
+    Ok(Custom { parameters, returns, implementation })
 }
 
-struct Steps<A, S, Add, Merge, Finish> {
+struct Steps<S, Add, Merge, Finish> {
     in_order: bool,
     state: Type,
     result: Type,
     add: Add,
     merge: Merge,
     finish: Finish,
-    types: PhantomData<fn(S, A)>,
+    types: PhantomData<fn(S)>,
 }
 
-impl<A: Arguments, S: Data, R: Data, Add, Merge, Finish> Fold for Steps<A, S, Add, Merge, Finish>
+impl<S: Data, R: Data, Add, Merge, Finish> Fold for Steps<S, Add, Merge, Finish>
 where
-    Add: Fn(Option<S>, A) -> S + Send + Sync,
+    Add: Fn(Option<S>, &[Datum<'_>]) -> Result<S> + Send + Sync,
     Merge: Fn(S, S) -> S + Send + Sync,
     Finish: Fn(Option<S>) -> R + Send + Sync,
 {
@@ -149,7 +157,7 @@ where
     }
 
     fn add(&self, state: Option<Datum<'_>>, args: &[Datum<'_>], out: &mut Packer<'_>) -> Written {
-        let next = (self.add)(state.map(read).transpose()?, A::read(args)?);
+        let next = (self.add)(state.map(read).transpose()?, args)?;
         Ok(write(&next, &self.state, out)?)
     }
 

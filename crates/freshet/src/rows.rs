@@ -94,11 +94,6 @@ impl Rows {
         self.value.of("L")
     }
 
-    /// A call of a function of the key and the value.
-    pub fn call(&self, function: &str) -> String {
-        format!("{function}({}, {})", self.key(), self.value())
-    }
-
     pub fn select(&self, items: impl IntoIterator<Item = String>, rest: &str) -> String {
         format!("SELECT {} FROM {} L {rest}", list(items), self.from)
     }
@@ -116,8 +111,40 @@ impl Rows {
         self.query(self.key.clone(), self.key.kept(), value, rest)
     }
 
+    /// The same keys and values, of the rows that `rest` leaves.
+    pub fn filtered(&self, rest: &str) -> Self {
+        self.keeping_value(self.key.clone(), self.key.kept(), rest)
+    }
+
+    /// The same values, with a key in one column.
+    pub fn with_key(&self, key: &str) -> Self {
+        self.keeping_value(Part::whole(KEY), vec![format!("{key} AS {KEY}")], "")
+    }
+
+    /// The value's columns are numbered, so that no field's name can be a key's.
+    fn keeping_value(&self, key: Part, mut items: Vec<String>, rest: &str) -> Self {
+        let mut value = self.value.clone();
+        for (number, column) in (1..).zip(&mut value.columns) {
+            let old = std::mem::replace(column, format!("{VALUE}_{number}"));
+            items.push(format!("L.{old} AS {column}"));
+        }
+        Self { from: format!("({})", self.select(items, rest)), key, value }
+    }
+
+    /// Select items that put the value in `columns`.
+    pub fn value_into(&self, columns: &Part) -> Vec<String> {
+        if self.value.through.is_some() || self.value.fields != columns.fields {
+            return columns.filled(&self.value());
+        }
+        let pairs = self.value.columns.iter().zip(&columns.columns);
+        pairs.map(|(own, column)| format!("L.{own} AS {column}")).collect()
+    }
+
     /// The value of an outer join's `side`, which is NULL where no row matched.
     pub fn value_if_matched(&self, side: &str) -> String {
+        if self.value.fields.is_none() {
+            return self.value.of(side);
+        }
         let key = self.key.columns.first().map_or(KEY, String::as_str);
         format!("CASE WHEN {side}.{key} IS NOT NULL THEN {} END", self.value.of(side))
     }

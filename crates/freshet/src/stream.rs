@@ -5,15 +5,17 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::functions::{closure, table_closure};
-use crate::grouped::millis;
+use crate::call::Call;
+use crate::functions::table_closure;
+use crate::join::{Join, Side, optional, present};
 use crate::rows::{Part, Rows, name};
 use crate::topology::ID;
+use crate::window::millis;
 use crate::{Data, Grouped, Table, Topic, Topology};
 
 /// Records that are only ever added. A stream can be used any number of times.
 pub struct Stream<K, V> {
-    topology: Topology,
+    pub(crate) topology: Topology,
     rows: Rows,
     types: PhantomData<fn() -> (K, V)>,
 }
@@ -33,6 +35,12 @@ struct Pair<K, V> {
     value: V,
 }
 
+impl<K, V> From<(K, V)> for Pair<K, V> {
+    fn from((key, value): (K, V)) -> Self {
+        Self { key, value }
+    }
+}
+
 impl<K: Data, V: Data> Stream<K, V> {
     pub(crate) fn new(topology: &Topology, rows: Rows) -> Self {
         Self { topology: topology.clone(), rows, types: PhantomData }
@@ -46,11 +54,9 @@ impl<K: Data, V: Data> Stream<K, V> {
     /// The records that pass a test, and those that do not.
     pub fn branch(&self, test: impl Fn(&K, &V) -> bool + Send + Sync + 'static) -> (Self, Self) {
         let test =
-            self.topology.function("FILTER", closure(move |(key, value)| test(&key, &value)));
-        let side = |sign| {
-            let condition = format!("WHERE {sign}{}", self.rows.call(&test));
-            Self::new(&self.topology, self.rows.with_value(&self.rows.value(), &condition))
-        };
+            self.topology.of_entry("FILTER", &self.rows, move |key, value| test(&key, &value));
+        let side =
+            |sign| Self::new(&self.topology, self.rows.filtered(&format!("WHERE {sign}{test}")));
         (side(""), side("NOT "))
     }
 
@@ -59,11 +65,8 @@ impl<K: Data, V: Data> Stream<K, V> {
         &self,
         map: impl Fn(V) -> W + Send + Sync + 'static,
     ) -> Stream<K, W> {
-        let map = self.topology.function("MAP", closure(move |(value,)| map(value)));
-        Stream::new(
-            &self.topology,
-            self.rows.with_value(&format!("{map}({})", self.rows.value()), ""),
-        )
+        let value = self.topology.of_value("MAP", &self.rows, map);
+        Stream::new(&self.topology, self.rows.with_value(&value, ""))
     }
 
     /// Gives each record a new key and value.
@@ -71,7 +74,8 @@ impl<K: Data, V: Data> Stream<K, V> {
         &self,
         map: impl Fn(K, V) -> (J, W) + Send + Sync + 'static,
     ) -> Stream<J, W> {
-        self.flat_map(move |key, value| [map(key, value)])
+        let pair = move |key, value| Pair::from(map(key, value));
+        self.paired(&self.topology.of_entry("MAP", &self.rows, pair))
     }
 
     /// Turns each record into any number of records.
@@ -79,10 +83,18 @@ impl<K: Data, V: Data> Stream<K, V> {
         &self,
         map: impl Fn(K, V) -> I + Send + Sync + 'static,
     ) -> Stream<J, W> {
-        let pairs =
-            move |(key, value)| map(key, value).into_iter().map(|(key, value)| Pair { key, value });
-        let map = self.topology.function("FLAT_MAP", table_closure(pairs));
-        let pairs = self.rows.with_value(&self.rows.call(&map), "");
+        let mut call = Call::new(&self.topology);
+        let (key, value) = (call.part(&self.rows.key, "L"), call.part(&self.rows.value, "L"));
+        self.paired(&call.of("FLAT_MAP", |types| {
+            table_closure(types, move |args| {
+                Ok(map(key.read(args)?, value.read(args)?).into_iter().map(Pair::from))
+            })
+        }))
+    }
+
+    /// The stream of a call that gives [`Pair`]s.
+    fn paired<J: Data, W: Data>(&self, call: &str) -> Stream<J, W> {
+        let pairs = self.rows.with_value(call, "");
         let field = |field| format!("{}->`{field}`", pairs.value());
         Stream::new(&self.topology, pairs.rekeyed(&field("key"), &field("value"), ""))
     }
@@ -92,16 +104,14 @@ impl<K: Data, V: Data> Stream<K, V> {
         &self,
         key: impl Fn(&K, &V) -> J + Send + Sync + 'static,
     ) -> Stream<J, V> {
-        let key = self.topology.function("KEY", closure(move |(old, value)| key(&old, &value)));
-        Stream::new(
-            &self.topology,
-            self.rows.rekeyed(&self.rows.call(&key), &self.rows.value(), ""),
-        )
+        let key = self.topology.of_entry("KEY", &self.rows, move |old, value| key(&old, &value));
+        Stream::new(&self.topology, self.rows.with_key(&key))
     }
 
     /// The records of both streams.
     pub fn merge(&self, other: &Self) -> Self {
-        let (first, second) = (self.plain(), other.plain());
+        let whole = |Self { rows, .. }: &Self| rows.rekeyed(&rows.key(), &rows.value(), "");
+        let (first, second) = (whole(self), whole(other));
         let from =
             format!("(SELECT * FROM {} L UNION ALL SELECT * FROM {} L)", first.from, second.from);
         Self::new(&self.topology, Rows { from, ..first })
@@ -126,7 +136,7 @@ impl<K: Data, V: Data> Stream<K, V> {
         table: &Table<K, W>,
         join: impl Fn(V, W) -> R + Send + Sync + 'static,
     ) -> Stream<K, R> {
-        self.joined("INNER", &table.stored(), None, join)
+        self.joined((present(), present()), &table.stored(), None, join)
     }
 
     /// As [`join_table`](Self::join_table), and keeps the records that have no match.
@@ -135,7 +145,7 @@ impl<K: Data, V: Data> Stream<K, V> {
         table: &Table<K, W>,
         join: impl Fn(V, Option<W>) -> R + Send + Sync + 'static,
     ) -> Stream<K, R> {
-        self.joined("LEFT", &table.stored(), None, join)
+        self.joined((present(), optional()), &table.stored(), None, join)
     }
 
     /// Joins the records of two streams that have equal keys and are near in time.
@@ -145,7 +155,7 @@ impl<K: Data, V: Data> Stream<K, V> {
         window: JoinWindow,
         join: impl Fn(V, W) -> R + Send + Sync + 'static,
     ) -> Stream<K, R> {
-        self.joined("INNER", &other.plain(), Some(window), join)
+        self.joined((present(), present()), &other.plain(), Some(window), join)
     }
 
     /// As [`join`](Self::join), and gives a record that has no match once none can come.
@@ -155,7 +165,17 @@ impl<K: Data, V: Data> Stream<K, V> {
         window: JoinWindow,
         join: impl Fn(V, Option<W>) -> R + Send + Sync + 'static,
     ) -> Stream<K, R> {
-        self.joined("LEFT", &other.plain(), Some(window), join)
+        self.joined((present(), optional()), &other.plain(), Some(window), join)
+    }
+
+    /// As [`left_join`](Self::left_join), for the records of both streams.
+    pub fn outer_join<W: Data, R: Data>(
+        &self,
+        other: &Stream<K, W>,
+        window: JoinWindow,
+        join: impl Fn(Option<V>, Option<W>) -> R + Send + Sync + 'static,
+    ) -> Stream<K, R> {
+        self.joined((optional(), optional()), &other.plain(), Some(window), join)
     }
 
     /// Writes the records to a topic.
@@ -164,7 +184,7 @@ impl<K: Data, V: Data> Stream<K, V> {
         let (with, columns) = topic.into().layout(Some(&key.ty).filter(|_| !key.is_unit), &value);
         let (rows, kept) = (self.plain(), Part::key(&key).kept());
         let by = format!("PARTITION BY {}", if key.is_unit { "NULL".into() } else { rows.key() });
-        let query = rows.select([kept, columns.filled(&rows.value())].concat(), &by);
+        let query = rows.select([kept, rows.value_into(&columns)].concat(), &by);
         self.topology
             .sql(&format!("CREATE STREAM {} {with} AS {query}", self.topology.step("SINK")));
     }
@@ -178,27 +198,24 @@ impl<K: Data, V: Data> Stream<K, V> {
         topology.sql(&format!("CREATE STREAM {} {} AS {query}", name(&stream), own_topic(&stream)));
     }
 
-    /// The rows with the key in one column and the value in another.
-    fn plain(&self) -> Rows {
-        self.rows.rekeyed(&self.rows.key(), &self.rows.value(), "")
+    /// The rows with the key in one column.
+    pub(crate) fn plain(&self) -> Rows {
+        self.rows.with_key(&self.rows.key())
     }
 
-    fn joined<W: Data, R: Data>(
+    fn joined<A: Data, B: Data, R: Data>(
         &self,
-        kind: &str,
+        sides: (Side<A>, Side<B>),
         right: &Rows,
         window: Option<JoinWindow>,
-        join: impl Fn(V, W) -> R + Send + Sync + 'static,
+        join: impl Fn(A, B) -> R + Send + Sync + 'static,
     ) -> Stream<K, R> {
-        let join = self.topology.function("JOIN", closure(move |(left, right)| join(left, right)));
         let within = window.map_or(String::new(), |JoinWindow { within, grace }| {
             format!("WITHIN {} GRACE PERIOD {}", millis(within), millis(grace))
         });
-        let left = self.plain();
-        let rest =
-            format!("{kind} JOIN {} R {within} ON {}", right.from, right.key.equals(&left.key()));
-        let value = format!("{join}({}, {})", left.value(), right.value_if_matched("R"));
-        Stream::new(&self.topology, left.with_value(&value, &rest))
+        let left = &self.plain();
+        let rows = Join { left, right, on: left.key(), within }.rows(&self.topology, sides, join);
+        Stream::new(&self.topology, rows)
     }
 }
 

@@ -3,8 +3,12 @@
 use std::cell::RefCell;
 use std::marker::PhantomData;
 
-use crate::functions::closure;
-use crate::rows::{Rows, name};
+use serde::{Deserialize, Serialize};
+
+use crate::call::Call;
+use crate::functions::fold;
+use crate::join::{Join, Side, optional, present};
+use crate::rows::{KEY, Part, Rows, list, name};
 use crate::stream::own_topic;
 use crate::{Data, Grouped, Stream, Topic, Topology};
 
@@ -16,6 +20,19 @@ pub struct Table<K, V> {
     types: PhantomData<fn() -> (K, V)>,
 }
 
+/// What two tables have for one key.
+#[derive(Serialize, Deserialize)]
+struct Both<V, W> {
+    left: Option<V>,
+    right: Option<W>,
+}
+
+impl<V, W> Both<V, W> {
+    fn or(self, other: Self) -> Self {
+        Self { left: self.left.or(other.left), right: self.right.or(other.right) }
+    }
+}
+
 impl<K: Data, V: Data> Table<K, V> {
     pub(crate) fn new(topology: &Topology, rows: Rows) -> Self {
         Self { topology: topology.clone(), rows: RefCell::new(rows), types: PhantomData }
@@ -23,20 +40,15 @@ impl<K: Data, V: Data> Table<K, V> {
 
     /// The entries that pass a test. One that stops passing it is deleted.
     pub fn filter(&self, test: impl Fn(&K, &V) -> bool + Send + Sync + 'static) -> Self {
-        let test =
-            self.topology.function("FILTER", closure(move |(key, value)| test(&key, &value)));
         let rows = self.rows.borrow();
-        Self::new(
-            &self.topology,
-            rows.with_value(&rows.value(), &format!("WHERE {}", rows.call(&test))),
-        )
+        let test = self.topology.of_entry("FILTER", &rows, move |key, value| test(&key, &value));
+        Self::new(&self.topology, rows.filtered(&format!("WHERE {test}")))
     }
 
     /// Gives each key a new value.
     pub fn map_values<W: Data>(&self, map: impl Fn(V) -> W + Send + Sync + 'static) -> Table<K, W> {
-        let map = self.topology.function("MAP", closure(move |(value,)| map(value)));
         let rows = self.rows.borrow();
-        Table::new(&self.topology, rows.with_value(&format!("{map}({})", rows.value()), ""))
+        Table::new(&self.topology, rows.with_value(&self.topology.of_value("MAP", &rows, map), ""))
     }
 
     /// Groups the present entries by a new key.
@@ -44,9 +56,9 @@ impl<K: Data, V: Data> Table<K, V> {
         &self,
         key: impl Fn(&K, &V) -> J + Send + Sync + 'static,
     ) -> Grouped<J, V> {
-        let key = self.topology.function("KEY", closure(move |(old, value)| key(&old, &value)));
         let rows = self.rows.borrow();
-        Grouped::new(&self.topology, rows.rekeyed(&rows.call(&key), &rows.value(), ""), false)
+        let key = self.topology.of_entry("KEY", &rows, move |old, value| key(&old, &value));
+        Grouped::new(&self.topology, rows.with_key(&key), false)
     }
 
     /// Joins the values of the keys that both tables have.
@@ -55,7 +67,7 @@ impl<K: Data, V: Data> Table<K, V> {
         other: &Table<K, W>,
         join: impl Fn(V, W) -> R + Send + Sync + 'static,
     ) -> Table<K, R> {
-        self.joined("INNER", &other.stored(), join)
+        self.joined(present(), &other.stored(), Rows::key, join)
     }
 
     /// As [`join`](Self::join), and keeps the keys that `other` lacks.
@@ -64,7 +76,78 @@ impl<K: Data, V: Data> Table<K, V> {
         other: &Table<K, W>,
         join: impl Fn(V, Option<W>) -> R + Send + Sync + 'static,
     ) -> Table<K, R> {
-        self.joined("LEFT", &other.stored(), join)
+        self.joined(optional(), &other.stored(), Rows::key, join)
+    }
+
+    /// As [`join`](Self::join), for the keys that either table has.
+    pub fn outer_join<W: Data, R: Data>(
+        &self,
+        other: &Table<K, W>,
+        join: impl Fn(Option<V>, Option<W>) -> R + Send + Sync + 'static,
+    ) -> Table<K, R> {
+        // A FULL JOIN has no key where both sides' keys may be NULL, as a view's may. Groups do.
+        let (left, right) = (self.stored(), other.stored());
+        let side = |rows: &Rows, values: [String; 2]| {
+            let (key, [first, second]) = (rows.key(), values);
+            rows.select([format!("{key} AS ROWKEY, {first} AS FIRST, {second} AS SECOND")], "")
+        };
+        let sides = [
+            side(&left, [left.value(), "NULL".into()]),
+            side(&right, ["NULL".into(), right.value()]),
+        ];
+        let mut call = Call::new(&self.topology);
+        let (first, second) = (call.expression("L.FIRST"), call.expression("L.SECOND"));
+        let value = call.of("JOIN", |types| {
+            fold(
+                types,
+                false,
+                move |state: Option<Both<V, W>>, args| {
+                    let own = Both { left: first.read(args)?, right: second.read(args)? };
+                    Ok(state.into_iter().fold(own, Both::or))
+                },
+                Both::or,
+                move |both| both.map(|Both { left, right }| join(left, right)),
+            )
+        });
+        let from = format!("({})", sides.join(" UNION ALL "));
+        let key = Part {
+            through: None,
+            ..if left.key.fields.is_some() { left.key } else { Part::whole(KEY) }
+        };
+        let rest = format!("GROUP BY {}", list(key.split("L.ROWKEY")));
+        let items = key.filled("L.ROWKEY");
+        Table::new(&self.topology, Rows { from, ..right }.query(key, items, &value, &rest))
+    }
+
+    /// Joins each value to the entry of `other` whose key it holds, under this table's key.
+    ///
+    /// `key` gives a key of `other`, or an `Option` of one. A change on either side changes the
+    /// result.
+    pub fn join_by<J: Data, W: Data, R: Data, F: Into<Option<J>>>(
+        &self,
+        other: &Table<J, W>,
+        key: impl Fn(&V) -> F + Send + Sync + 'static,
+        join: impl Fn(V, W) -> R + Send + Sync + 'static,
+    ) -> Table<K, R> {
+        self.joined(present(), &other.stored(), |rows| self.foreign_key(rows, key), join)
+    }
+
+    /// As [`join_by`](Self::join_by), and keeps the values that have no match.
+    pub fn left_join_by<J: Data, W: Data, R: Data, F: Into<Option<J>>>(
+        &self,
+        other: &Table<J, W>,
+        key: impl Fn(&V) -> F + Send + Sync + 'static,
+        join: impl Fn(V, Option<W>) -> R + Send + Sync + 'static,
+    ) -> Table<K, R> {
+        self.joined(optional(), &other.stored(), |rows| self.foreign_key(rows, key), join)
+    }
+
+    fn foreign_key<J: Data, F: Into<Option<J>>>(
+        &self,
+        rows: &Rows,
+        key: impl Fn(&V) -> F + Send + Sync + 'static,
+    ) -> String {
+        self.topology.of_value("KEY", rows, move |value| key(&value).into())
     }
 
     /// The table's new and changed entries. They pass through a topic of the application's own.
@@ -82,8 +165,7 @@ impl<K: Data, V: Data> Table<K, V> {
         let (key, value) = (self.topology.shape::<K>(), self.topology.shape::<V>());
         let (with, columns) = topic.into().layout(Some(&key.ty), &value);
         let rows = self.stored();
-        let rows = rows.with_value(&rows.value(), "");
-        let query = rows.select([rows.key.kept(), columns.filled(&rows.value())].concat(), "");
+        let query = rows.select([rows.key.kept(), rows.value_into(&columns)].concat(), "");
         self.topology
             .sql(&format!("CREATE TABLE {} {with} AS {query}", self.topology.step("SINK")));
     }
@@ -113,16 +195,15 @@ impl<K: Data, V: Data> Table<K, V> {
         rows.clone()
     }
 
-    fn joined<W: Data, R: Data>(
+    fn joined<B: Data, R: Data>(
         &self,
-        kind: &str,
+        side: Side<B>,
         right: &Rows,
-        join: impl Fn(V, W) -> R + Send + Sync + 'static,
+        on: impl FnOnce(&Rows) -> String,
+        join: impl Fn(V, B) -> R + Send + Sync + 'static,
     ) -> Table<K, R> {
-        let join = self.topology.function("JOIN", closure(move |(left, right)| join(left, right)));
-        let left = self.stored();
-        let rest = format!("{kind} JOIN {} R ON {}", right.from, right.key.equals(&left.key()));
-        let value = format!("{join}({}, {})", left.value(), right.value_if_matched("R"));
-        Table::new(&self.topology, left.with_value(&value, &rest))
+        let left = &self.stored();
+        let both = Join { left, right, on: on(left), within: String::new() };
+        Table::new(&self.topology, both.rows(&self.topology, (present(), side), join))
     }
 }

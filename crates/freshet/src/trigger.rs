@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::grouped::millis;
+use crate::window::millis;
 
 /// How often a window shows a pane.
 #[derive(Clone, Copy, Debug)]

@@ -3,7 +3,7 @@
 use freshet_data::{Field, Type};
 use freshet_expr::Expr;
 
-use crate::{Join, Node, OverCall, Plan, Step};
+use crate::{Aggregate, Join, Node, OverCall, Plan, Step, Window, WindowShape};
 
 /// A computed column is named by its expression, up to this many characters.
 const LONGEST_NAME: usize = 60;
@@ -44,11 +44,8 @@ impl Plan {
         }
         match &mut self.node {
             Node::Map { steps, .. } => steps.iter_mut().flat_map(Step::exprs_mut).collect(),
-            Node::Aggregate(aggregate) => {
-                let calls = aggregate.calls.iter_mut();
-                let args = calls.flat_map(|call| call.args.iter_mut().chain(&mut call.filter));
-                aggregate.keys.iter_mut().chain(args).collect()
-            }
+            Node::Aggregate(aggregate) => aggregate.exprs_mut(),
+            Node::Process(process) => vec![&mut process.step],
             Node::Join(join) => of_join(join),
             Node::StreamJoin(node) => of_join(&mut node.join),
             Node::LookupJoin(node) => of_join(&mut node.join),
@@ -66,6 +63,18 @@ impl Plan {
             | Node::Changes { .. }
             | Node::Union { .. } => Vec::new(),
         }
+    }
+}
+
+impl Aggregate {
+    pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
+        let calls = self.calls.iter_mut();
+        let args = calls.flat_map(|call| call.args.iter_mut().chain(&mut call.filter));
+        let mut all: Vec<_> = self.keys.iter_mut().chain(args).collect();
+        if let Some(Window { shape: WindowShape::Custom(custom), .. }) = &mut self.window {
+            all.extend([&mut custom.assign].into_iter().chain(&mut custom.merge));
+        }
+        all
     }
 }
 

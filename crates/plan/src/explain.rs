@@ -118,6 +118,11 @@ fn lines(plan: &Plan, relations: Relations) -> Vec<String> {
             let order = if *by == FirstBy::Time { "event time" } else { "arrival" };
             format!("First per {} by {order} [keeps every key]", key_of(input, key))
         }
+        Node::Process(process) => format!(
+            "Process by {}: {} [keeps a state and timers per key]",
+            key_of(&process.input, &[process.key]),
+            process.step.display(&process.input.names()),
+        ),
         Node::Over(over) => over_line(over),
         Node::During { input, from, until } => {
             let columns = input.names();
@@ -262,7 +267,8 @@ fn aggregate_line(aggregate: &Aggregate) -> String {
         line += &format!(" by {}", list(aggregate.keys.iter().map(|key| key.display(&columns))));
     }
     line += &format!(": {}", list(aggregate.calls.iter().map(|call| call.display(&columns))));
-    let clauses = [aggregate.window.as_ref().map(window), trigger(aggregate.emit)];
+    let clauses =
+        [aggregate.window.as_ref().map(|own| window(own, &columns)), trigger(aggregate.emit)];
     clauses.into_iter().flatten().for_each(|clause| line += &format!("; {clause}"));
 
     let retracts = aggregate.input.kind() == Kind::Table;
@@ -285,7 +291,7 @@ fn until_idle(ttl: Option<Millis>) -> String {
     ttl.map_or(String::new(), |ttl| format!(", until it is idle for {}", duration(ttl)))
 }
 
-fn window(window: &Window) -> String {
+fn window(window: &Window, columns: &[&str]) -> String {
     let shifted = |offset: Millis| {
         if offset == 0 { String::new() } else { format!(" offset {}", duration(offset)) }
     };
@@ -307,6 +313,15 @@ fn window(window: &Window) -> String {
         }
         WindowShape::Session { gap } => format!("sessions {} apart", duration(*gap)),
         WindowShape::Sliding { size } => format!("sliding {}", duration(*size)),
+        WindowShape::Custom(custom) => {
+            let merge = custom.merge.as_ref().map(|merge| merge.display(columns));
+            format!(
+                "windows {} of at most {}{}",
+                custom.assign.display(columns),
+                duration(custom.longest),
+                merge.map_or(String::new(), |merge| format!(", merged when {merge}")),
+            )
+        }
         WindowShape::Count { size, advance } => {
             return format!("{} by {advance}", count(*size, "row"));
         }

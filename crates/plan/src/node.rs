@@ -3,7 +3,7 @@
 //! Beside its columns every row carries an event time and its record's headers, and a stream row
 //! also its position. No node needs to pass these on.
 
-use freshet_data::{Field, Value};
+use freshet_data::{Field, Type, Value};
 use freshet_expr::{AggregateCall, Expr};
 use serde::{Deserialize, Serialize};
 
@@ -80,6 +80,7 @@ pub enum Node {
         key: Vec<usize>,
         by: FirstBy,
     },
+    Process(Box<Process>),
     Over(Box<Over>),
     /// A table that holds each row while `from <= NOW() < until`.
     ///
@@ -154,6 +155,25 @@ pub struct Aggregate {
     pub row_when_empty: bool,
     /// Over a stream, with no window: a group that has been idle for this long is deleted.
     pub ttl: Option<Millis>,
+}
+
+/// Runs a step for each row of a stream and for each timer, in order, with a state for each key.
+/// The result is a stream. Columns: the key, and an item of the step's output.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub input: Plan,
+    pub key: usize,
+    pub state: Type,
+    /// Reads the input's columns, of which a timer has only the key, and [`Self::VARIABLES`].
+    ///
+    /// It gives a struct of the next state, an array of output, and an array of timers: each a
+    /// time, whether that is the clock's and not the watermark's, and whether it is cancelled.
+    pub step: Expr,
+}
+
+impl Process {
+    /// The state, the event time, and the time of the timer that is due, of either kind.
+    pub const VARIABLES: [&str; 4] = ["STATE", "ROWTIME", "WATERMARK_TIMER", "CLOCK_TIMER"];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -242,6 +262,7 @@ impl Plan {
             | Node::Changes { .. }
             | Node::StreamJoin(_)
             | Node::LookupJoin(_)
+            | Node::Process(_)
             | Node::First { .. } => Kind::Stream,
             Node::TopK(_) | Node::Over(_) | Node::During { .. } | Node::Recursive(_) => Kind::Table,
             Node::Let { body, .. } => body.kind(),
@@ -280,6 +301,7 @@ impl Plan {
             Node::LookupJoin(node) => vec![&node.join.left, &node.join.right],
             Node::Union { inputs } => inputs.iter().collect(),
             Node::TopK(top) => vec![&top.input],
+            Node::Process(process) => vec![&process.input],
             Node::Over(over) => vec![&over.input],
             Node::Let { value, body, .. } => vec![value, body],
             Node::Recursive(recursive) => vec![&recursive.base, &recursive.step],
@@ -305,6 +327,7 @@ impl Plan {
             Node::LookupJoin(node) => vec![&mut node.join.left, &mut node.join.right],
             Node::Union { inputs } => inputs.iter_mut().collect(),
             Node::TopK(top) => vec![&mut top.input],
+            Node::Process(process) => vec![&mut process.input],
             Node::Over(over) => vec![&mut over.input],
             Node::Let { value, body, .. } => vec![value, body],
             Node::Recursive(recursive) => vec![&mut recursive.base, &mut recursive.step],

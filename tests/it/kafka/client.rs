@@ -40,6 +40,11 @@ impl Broker {
         })
     }
 
+    /// For an application of the library.
+    pub fn application(&self) -> freshet::Config {
+        freshet::Config::new(&self.prefix).kafka(&self.address)
+    }
+
     pub fn topic(&self, name: &str) -> String {
         format!("{}{name}", self.prefix)
     }

@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod client;
+mod library;
 mod peers;
 mod recovery;
 mod time;

@@ -10,6 +10,7 @@ pub mod join;
 pub mod linear;
 pub mod local;
 pub mod ordered;
+mod process;
 pub mod recursive;
 pub mod sink;
 #[cfg(test)]

@@ -21,16 +21,20 @@ pub struct FunctionFacts {
     pub signatures: Vec<(Vec<String>, String)>,
 }
 
+fn kind_name(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Scalar => "SCALAR",
+        Kind::Aggregate => "AGGREGATE",
+        Kind::Table => "TABLE",
+    }
+}
+
 impl From<&Function> for FunctionFacts {
     fn from(function: &Function) -> Self {
         let overloads = function.overloads.iter();
         Self {
             name: function.name.to_owned(),
-            kind: match function.kind {
-                Kind::Scalar => "SCALAR",
-                Kind::Aggregate => "AGGREGATE",
-                Kind::Table => "TABLE",
-            },
+            kind: kind_name(function.kind),
             category: function.category,
             description: function.doc.to_owned(),
             example: Some(function.example).filter(|(call, _)| !call.is_empty()),
@@ -47,12 +51,12 @@ impl From<&SqlFunction> for FunctionFacts {
         let parameters = function.parameters.iter().map(|field| field.ty.to_string());
         Self {
             name: function.name.clone(),
-            kind: "SCALAR",
+            kind: kind_name(function.kind()),
             category: "SQL functions",
             description: function.statement.clone(),
             example: None,
             aliases: &[],
-            signatures: vec![(parameters.collect(), function.body.ty().to_string())],
+            signatures: vec![(parameters.collect(), function.returns().to_string())],
         }
     }
 }

@@ -1,14 +1,16 @@
-//! Aggregates that the embedding program provides.
+//! Aggregates that the embedding program or a script provides.
 //!
 //! A saved state is NULL for no rows, a list of the program's one value, or the text of an error:
 //! no single row is at fault when a merge fails, so the group's result fails in its place.
 
-use std::sync::Arc;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, OnceLock};
 
 use freshet_data::{Datum, Packer, Position, unpack};
 
 use super::column::parts;
-use super::{Accumulators, AggregateCall};
+use super::{Accumulators, AggregateCall, Method};
 use crate::function::custom::{guarded, missing, result};
 use crate::{Context, Custom, EvalError, Fold, Implementation, Outcome, Written};
 
@@ -21,7 +23,32 @@ pub(super) struct Folded {
     next: Vec<u8>,
 }
 
+/// A call's implementation, once a result has needed it. It is no part of the call's identity.
+#[derive(Clone, Default)]
+pub(super) struct Found(OnceLock<Arc<dyn Fold>>);
+
+impl PartialEq for Found {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Found {}
+
+impl Hash for Found {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
+
+impl fmt::Debug for Found {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("_")
+    }
+}
+
 pub(super) fn implementation(call: &AggregateCall) -> Arc<dyn Fold> {
+    if let Method::Script(script) = &call.method {
+        return script.fold();
+    }
     match Custom::find(&call.name, &call.args, &call.ty) {
         Some(Implementation::Aggregate(fold)) => fold,
         _ => missing(&call.name),
@@ -32,7 +59,7 @@ pub(super) fn finish<'a>(call: &AggregateCall, saved: Datum<'a>, cx: &'a Context
     if let Datum::Str(error) = saved {
         return Err(EvalError::new(error));
     }
-    let fold = implementation(call);
+    let fold = call.fold.0.get_or_init(|| implementation(call));
     result(&call.name, cx, |out| fold.finish(parts(saved).next(), out))
 }
 

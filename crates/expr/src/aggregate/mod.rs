@@ -17,6 +17,7 @@ mod sum;
 mod tally;
 
 use std::fmt;
+use std::sync::Arc;
 
 use freshet_data::{Datum, Decimal, Type};
 use serde::{Deserialize, Serialize};
@@ -27,7 +28,7 @@ pub(crate) use functions::FUNCTIONS;
 pub(crate) use resolve::custom;
 
 use crate::function::Body;
-use crate::{Context, Expr, Function, Outcome, Semantics, TypeError};
+use crate::{Context, Expr, Function, Outcome, ScriptAggregate, Semantics, TypeError};
 use cardinality::Cardinality;
 use column::Aggregate;
 use exact::Exact;
@@ -49,6 +50,8 @@ pub struct AggregateCall {
     parameters: Vec<Expr>,
     method: Method,
     ty: Type,
+    #[serde(skip)]
+    fold: folded::Found,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -75,11 +78,12 @@ enum Method {
     Custom {
         is_order_sensitive: bool,
     },
+    Script(Arc<ScriptAggregate>),
 }
 
-/// Evaluates `$body` with the [`Aggregate`] that a method holds, or else `$custom`.
+/// Evaluates `$body` with the [`Aggregate`] that a method holds, or else `$folded`.
 macro_rules! with_aggregate {
-    ($method:expr, $aggregate:ident => $body:expr, $pattern:pat => $custom:expr) => {
+    ($method:expr, $aggregate:ident => $body:expr, $folded:expr) => {
         match $method {
             Method::Count($aggregate) => $body,
             Method::Extreme($aggregate) => $body,
@@ -102,7 +106,7 @@ macro_rules! with_aggregate {
             Method::Best($aggregate) => $body,
             Method::Tally($aggregate) => $body,
             Method::Cardinality($aggregate) => $body,
-            $pattern => $custom,
+            Method::Custom { .. } | Method::Script(_) => $folded,
         }
     };
 }
@@ -153,6 +157,7 @@ impl AggregateCall {
             parameters: resolved.parameters,
             method: resolved.method,
             ty: resolved.ty.unwrap_or(ty),
+            fold: folded::Found::default(),
         };
         if let Method::Custom { .. } = call.method {
             let is_order_sensitive = folded::implementation(&call).is_order_sensitive();
@@ -167,6 +172,29 @@ impl AggregateCall {
             }
             _ => Ok(call),
         }
+    }
+
+    /// As [`new`](Self::new), with arguments that have the script's types.
+    pub fn script(
+        script: &Arc<ScriptAggregate>,
+        args: Vec<Expr>,
+        distinct: bool,
+        filter: Option<Expr>,
+        semantics: Semantics,
+    ) -> Result<Self, TypeError> {
+        if distinct && args.is_empty() {
+            return Err(TypeError::new("DISTINCT needs an argument"));
+        }
+        Ok(Self {
+            args: args.into_iter().map(|arg| arg.contained(semantics)).collect(),
+            distinct,
+            filter: filter.map(|filter| filter.predicate("FILTER", semantics)).transpose()?,
+            name: script.name.clone(),
+            parameters: Vec::new(),
+            method: Method::Script(Arc::clone(script)),
+            ty: script.returns.clone(),
+            fold: folded::Found::default(),
+        })
     }
 
     /// Makes `COLLECT_LIST` or `COLLECT_SET` drop the values beyond this many.
@@ -185,7 +213,11 @@ impl AggregateCall {
 
     /// The function's name, if the process has not registered it with the same types.
     pub fn missing_function(&self) -> Option<&str> {
-        crate::Custom::lacks(&self.name, &self.args, &self.ty).then_some(&self.name)
+        let is_missing = match self.method {
+            Method::Script(_) => !cfg!(feature = "javascript"),
+            _ => crate::Custom::lacks(&self.name, &self.args, &self.ty),
+        };
+        is_missing.then_some(&self.name)
     }
 
     pub fn ty(&self) -> &Type {
@@ -195,13 +227,13 @@ impl AggregateCall {
     /// Whether the function accepts negative diffs, `distinct` aside.
     pub fn is_retractable(&self) -> bool {
         with_aggregate!(&self.method, aggregate => aggregate.is_retractable(),
-            Method::Custom { .. } => false)
+            false)
     }
 
     /// Whether rows must come in the order of their positions, after the state of those before.
     pub fn is_order_sensitive(&self) -> bool {
         with_aggregate!(&self.method, aggregate => aggregate.is_order_sensitive(),
-            Method::Custom { is_order_sensitive } => *is_order_sensitive)
+            self.method == Method::Custom { is_order_sensitive: true })
     }
 
     pub fn extreme(&self) -> Option<Extreme> {
@@ -222,7 +254,7 @@ impl AggregateCall {
 
     fn plain_accumulators(&self) -> Box<dyn Accumulators> {
         with_aggregate!(&self.method, aggregate => column::new(aggregate),
-            Method::Custom { .. } => Box::new(folded::Folded::new(self)))
+            Box::new(folded::Folded::new(self)))
     }
 
     /// The result for a state that this call's accumulators saved.
@@ -235,7 +267,7 @@ impl AggregateCall {
 
     fn finish_plain<'a>(&self, state: Datum<'a>, cx: &'a Context) -> Outcome<'a> {
         with_aggregate!(&self.method, aggregate => aggregate.finish(state, &self.ty, cx),
-            Method::Custom { .. } => folded::finish(self, state, cx))
+            folded::finish(self, state, cx))
     }
 
     /// Shows columns by these names.

@@ -4,20 +4,18 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use freshet_data::{Datum, Packer, Type};
+use freshet_data::{Packer, Type};
 use rquickjs::context::intrinsic::{Eval, Json, MapSet, RegExp, RegExpCompiler};
 use rquickjs::function::Args;
 use rquickjs::{CatchResultExt, CaughtError, Context, Ctx, Function, Persistent, Runtime};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{Script, convert};
-use crate::function::custom::result;
-use crate::function::{Prepared, prepared};
-use crate::{Expr, TypeError, Written};
+use super::{Arguments, convert};
+use crate::{TypeError, Written};
 
 const MAX_HEAP_BYTES: usize = 64 << 20;
 const MAX_STACK_BYTES: usize = 256 << 10;
@@ -63,10 +61,6 @@ impl Spent {
     }
 }
 
-fn source(script: &Script) -> String {
-    format!("(function ({}) {{{}\n}})", script.parameters.join(", "), script.body)
-}
-
 fn reason<'js>(ctx: &Ctx<'js>, error: CaughtError<'js>) -> String {
     match error {
         CaughtError::Error(error) => error.to_string(),
@@ -98,20 +92,14 @@ impl Interpreter {
         Ok(Self { function, context, spent })
     }
 
-    fn call(
-        &self,
-        args: &[Datum<'_>],
-        types: &[Type],
-        returns: &Type,
-        out: &mut Packer<'_>,
-    ) -> Written {
+    fn call(&self, args: Arguments, returns: &Type, out: &mut Packer<'_>) -> Written {
         self.spent.checks.take();
         self.spent.first_check.take();
         self.context.with(|ctx| {
             let mut call = || {
-                let mut values = Args::new(ctx.clone(), args.len());
-                for (arg, ty) in args.iter().zip(types) {
-                    values.push_arg(convert::to_script(&ctx, *arg, ty)?)?;
+                let mut values = Args::new(ctx.clone(), args.size_hint().0);
+                for (arg, ty) in &mut *args {
+                    values.push_arg(convert::to_script(&ctx, arg, ty)?)?;
                 }
                 convert::from_script(
                     &self.function.clone().restore(&ctx)?.call_arg(values)?,
@@ -127,27 +115,34 @@ impl Interpreter {
     }
 }
 
-pub(super) fn check(script: &Script) -> Result<(), TypeError> {
-    let refusal = |why| TypeError::new(format!("the script does not compile: {why}"));
-    Interpreter::new(&source(script)).map(drop).map_err(refusal)
+/// The source of one function.
+pub(super) struct Code {
+    source: String,
+    hash: u128,
 }
 
-pub(crate) fn prepare(script: &Arc<Script>, call: &Expr) -> Prepared {
-    let (name, source, returns) = (script.name.clone(), source(script), call.ty().clone());
-    let (id, types) =
-        (xxh3_128(source.as_bytes()), Vec::from_iter(call.args.iter().map(|arg| arg.ty().clone())));
-    prepared(move |args, cx| {
-        result(&name, cx, |out| {
-            INTERPRETERS.with_borrow_mut(|all| {
-                // One that fails is not put back, since it may be out of memory.
-                let interpreter = all.remove(&id).map_or_else(|| Interpreter::new(&source), Ok)?;
-                interpreter.call(args, &types, &returns, out)?;
-                if all.len() == MAX_INTERPRETERS {
-                    all.clear();
-                }
-                all.insert(id, interpreter);
-                Ok(())
-            })
+impl Code {
+    pub fn new(parameters: &str, body: &str) -> Self {
+        let source = format!("(function ({parameters}) {{{body}\n}})");
+        Self { hash: xxh3_128(source.as_bytes()), source }
+    }
+
+    pub fn check(&self) -> Result<(), TypeError> {
+        let refusal = |why| TypeError::new(format!("the script does not compile: {why}"));
+        Interpreter::new(&self.source).map(drop).map_err(refusal)
+    }
+
+    pub fn call(&self, args: Arguments, returns: &Type, out: &mut Packer<'_>) -> Written {
+        INTERPRETERS.with_borrow_mut(|all| {
+            if all.len() == MAX_INTERPRETERS && !all.contains_key(&self.hash) {
+                all.clear();
+            }
+            let interpreter = match all.entry(self.hash) {
+                Entry::Occupied(known) => known,
+                Entry::Vacant(place) => place.insert_entry(Interpreter::new(&self.source)?),
+            };
+            // One that fails is not kept, since it may be out of memory.
+            interpreter.get().call(args, returns, out).inspect_err(|_| drop(interpreter.remove()))
         })
-    })
+    }
 }

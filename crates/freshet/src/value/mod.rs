@@ -16,6 +16,7 @@ pub trait Data: Serialize + DeserializeOwned + 'static {}
 
 impl<T: Serialize + DeserializeOwned + 'static> Data for T {}
 
+#[inline]
 pub(crate) fn read<T: Data>(datum: Datum<'_>) -> Result<T> {
     T::deserialize(read::Reader(datum))
 }
@@ -62,8 +63,9 @@ impl Shape {
     }
 }
 
+#[inline]
 pub(crate) fn read_fields<'a, T: Data>(fields: impl Iterator<Item = Datum<'a>>) -> Result<T> {
-    read(Value::build(|out| out.list(|out| out.extend(fields))).datum())
+    T::deserialize(read::Fields(fields))
 }
 
 fn is_alike(a: &Field, b: &Field) -> bool {

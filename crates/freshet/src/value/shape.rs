@@ -48,23 +48,33 @@ impl Shape {
         if path.len() > MAX_DEPTH {
             return Err(Error::new("it contains itself"));
         }
-        let seen = RefCell::new((None, false));
-        let stopped = T::deserialize(Probe { path, seen: &seen }).err();
-        let (found, is_optional) = seen.into_inner();
+        let (found, is_optional) = Probe::run::<T>(path, false);
         let inner = |index: usize| Ok(Self::at::<T>(&[path, &[index]].concat())?.ty);
-        let ty = match found {
-            Some(Found::Unit) => return Ok(Self::UNIT),
-            Some(Found::Scalar(ty)) => ty,
-            Some(Found::Array) => Type::array(inner(0)?),
-            Some(Found::Map) => Type::map(Type::String, inner(0)?),
-            Some(Found::Struct(names)) => {
+        let ty = match found? {
+            Found::Unit => return Ok(Self::UNIT),
+            Found::Scalar(ty) => ty,
+            Found::Array => Type::array(inner(0)?),
+            Found::Map => Type::map(Type::String, inner(0)?),
+            Found::Struct(names) => {
                 let fields = (0..).zip(names).map(|(at, name)| Ok(Field::new(*name, inner(at)?)));
-                Type::Struct(fields.collect::<Result<_>>()?)
+                let ty = Type::Struct(fields.collect::<Result<_>>()?);
+                if has_alias::<T>(path, names) {
+                    return Err(Error::new("one of its fields has an alias"));
+                }
+                ty
             }
-            None => return Err(stopped.unwrap_or_else(|| Error::new("it reads nothing"))),
         };
         Ok(Self { ty, is_unit: false, is_optional })
     }
+}
+
+/// Aliases are listed among a struct's names, so it then has no field with the last name's
+/// number. A `Deserialize` that is written by hand may take no numbers at all.
+fn has_alias<T: Data>(path: &[usize], names: Names) -> bool {
+    names.len().checked_sub(1).is_some_and(|last| {
+        let (found, _) = Probe::run::<T>(&[path, &[last]].concat(), true);
+        found.is_err_and(|why| !why.to_string().starts_with("invalid type"))
+    })
 }
 
 enum Found {
@@ -78,19 +88,29 @@ enum Found {
 #[derive(Clone, Copy)]
 struct Probe<'a> {
     path: &'a [usize],
+    /// The last field on the path is asked for by its number, and not by its name.
+    ends_by_number: bool,
     /// What is at the end of the path, and whether it is optional.
     seen: &'a RefCell<(Option<Found>, bool)>,
 }
 
 impl Probe<'_> {
+    fn run<T: Data>(path: &[usize], ends_by_number: bool) -> (Result<Found>, bool) {
+        let seen = RefCell::new((None, false));
+        let stopped = T::deserialize(Probe { path, ends_by_number, seen: &seen }).err();
+        let (found, is_optional) = seen.into_inner();
+        let why = || stopped.unwrap_or_else(|| Error::new("it reads nothing"));
+        (found.ok_or_else(why), is_optional)
+    }
+
     fn stop<T>(self, found: Found) -> Result<T> {
         self.seen.borrow_mut().0 = Some(found);
         Err(Error::new("found"))
     }
 
-    fn step(self) -> Option<(u64, Self)> {
+    fn step(self) -> Option<(usize, Self)> {
         let (index, path) = self.path.split_first()?;
-        Some((*index as u64, Self { path, ..self }))
+        Some((*index, Self { path, ..self }))
     }
 }
 
@@ -127,7 +147,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     forward_to_deserialize_any!(i128 u128 unit_struct tuple tuple_struct identifier ignored_any);
 
     fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value> {
-        Err(Error::new("it holds a tuple, a 128-bit integer, an alias or a value of no fixed type"))
+        Err(Error::new("it holds a tuple, a 128-bit integer or a value of no fixed type"))
     }
 
     fn deserialize_unit<V: Visitor<'de>>(self, _: V) -> Result<V::Value> {
@@ -163,7 +183,10 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         names: Names,
         visitor: V,
     ) -> Result<V::Value> {
-        let Some(field) = self.step() else { return self.stop(Found::Struct(names)) };
-        visitor.visit_map(MapDeserializer::new([field].into_iter()))
+        let Some((index, field)) = self.step() else { return self.stop(Found::Struct(names)) };
+        if self.ends_by_number && field.path.is_empty() {
+            return visitor.visit_map(MapDeserializer::new([(index as u64, field)].into_iter()));
+        }
+        visitor.visit_map(MapDeserializer::new([(names[index], field)].into_iter()))
     }
 }

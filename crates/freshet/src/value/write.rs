@@ -2,6 +2,9 @@
 //!
 //! Invariant: what is packed has the declared type, which the engine takes on trust.
 
+use std::fmt::Display;
+use std::mem::discriminant;
+
 use freshet_data::{Datum, Field, OpenList, Packer, Type};
 use serde::ser::{self, Impossible, Serialize, Serializer};
 
@@ -12,20 +15,22 @@ pub(super) struct Writer<'a, 'p> {
     pub out: &'a mut Packer<'p>,
 }
 
-fn unfit<T>(what: &str, ty: &Type) -> Result<T> {
+#[cold]
+fn unfit<T>(what: impl Display, ty: &Type) -> Result<T> {
     Err(Error::new(format_args!("{what} cannot be written as {ty}")))
 }
 
 impl<'a, 'p> Writer<'a, 'p> {
-    #[inline]
+    #[inline(always)]
     fn put(self, ty: &Type, datum: Datum<'_>) -> Result<()> {
-        if self.ty != ty {
-            return unfit(&ty.to_string(), self.ty);
+        if discriminant(self.ty) != discriminant(ty) {
+            return unfit(ty, self.ty);
         }
         self.out.push(datum);
         Ok(())
     }
 
+    #[inline]
     fn open(self) -> Items<'a, 'p> {
         let fields = if let Type::Struct(fields) = self.ty { &fields[..] } else { &[] };
         Items { ty: self.ty, fields, open: self.out.open_list(), out: self.out }
@@ -34,6 +39,7 @@ impl<'a, 'p> Writer<'a, 'p> {
 
 macro_rules! scalars {
     ($($method:ident($rust:ty) $ty:ident $datum:ident,)*) => {$(
+        #[inline]
         fn $method(self, value: $rust) -> Result<()> {
             self.put(&Type::$ty, Datum::$datum(value.into()))
         }
@@ -69,15 +75,14 @@ impl<'a, 'p> Serializer for Writer<'a, 'p> {
     }
 
     fn serialize_u64(self, value: u64) -> Result<()> {
-        self.serialize_i64(
-            i64::try_from(value).or_else(|_| unfit(&value.to_string(), &Type::BigInt))?,
-        )
+        self.serialize_i64(i64::try_from(value).or_else(|_| unfit(value, &Type::BigInt))?)
     }
 
     fn serialize_char(self, value: char) -> Result<()> {
         self.serialize_str(value.encode_utf8(&mut [0; 4]))
     }
 
+    #[inline]
     fn serialize_none(self) -> Result<()> {
         self.out.null();
         Ok(())
@@ -137,6 +142,7 @@ impl<'a, 'p> Serializer for Writer<'a, 'p> {
         if let Type::Map(..) = self.ty { Ok(self.open()) } else { unfit("a map", self.ty) }
     }
 
+    #[inline]
     fn serialize_struct(self, name: &str, _: usize) -> Result<Items<'a, 'p>> {
         if let Type::Struct(_) = self.ty { Ok(self.open()) } else { unfit(name, self.ty) }
     }
@@ -159,6 +165,7 @@ impl Items<'_, '_> {
     }
 
     /// A struct's remaining fields are NULL.
+    #[inline]
     fn close(self) -> Result<()> {
         self.fields.iter().for_each(|_| self.out.null());
         self.out.close_list(self.open);
@@ -202,14 +209,15 @@ impl ser::SerializeStruct for Items<'_, '_> {
     type Error = Error;
 
     /// Fields that were skipped on the way to this one are NULL.
+    #[inline]
     fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &str, value: &T) -> Result<()> {
         while let Some(field) = self.fields.split_off_first() {
-            if field.name.eq_ignore_ascii_case(name) {
+            if field.name == name {
                 return value.serialize(Writer { ty: &field.ty, out: self.out });
             }
             self.out.null();
         }
-        unfit(&format!("the field {name}"), self.ty)
+        unfit(format_args!("the field {name}"), self.ty)
     }
 
     fn end(self) -> Result<()> {

@@ -1,13 +1,9 @@
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use freshet::{
-    Config, Every, JoinWindow, Pane, TestDriver, Timing, Topology, Trigger, Window, Windowed,
-    functions,
-};
+use freshet::{Config, TestDriver, Topology, functions};
 use serde::{Deserialize, Serialize};
 
-const REASONS: &str = "SELECT reason FROM KSQL_PROCESSING_LOG";
+pub const REASONS: &str = "SELECT reason FROM KSQL_PROCESSING_LOG";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 enum Size {
@@ -54,6 +50,16 @@ fn a_type_that_sql_lacks_is_refused() {
     topology.stream::<i32, (i32, i32)>("in");
     let error = TestDriver::new(&topology).err().unwrap().to_string();
     assert!(error.starts_with("(i32, i32) has no SQL type: it holds a tuple"), "{error}");
+
+    #[derive(Serialize, Deserialize)]
+    struct Renamed {
+        #[serde(alias = "old")]
+        new: i32,
+    }
+    let topology = Topology::new();
+    topology.stream::<i32, Vec<Renamed>>("in");
+    let error = TestDriver::new(&topology).err().unwrap().to_string();
+    assert!(error.ends_with("has an alias"), "{error}");
 }
 
 #[test]
@@ -96,43 +102,6 @@ fn branches_merge_and_aggregate_in_order() {
     assert!(topology.start(Config::new("words")).is_err());
 }
 
-#[test]
-fn sessions_merge_their_states() {
-    let topology = Topology::new();
-    let sessions = topology.stream::<i32, i32>("in").group_by_key();
-    sessions
-        .windowed_by(Window::session(Duration::from_millis(10)))
-        .reduce(|a, b| a + b)
-        .name("sums");
-    let driver = TestDriver::new(&topology).unwrap();
-    for time in [1, 20, 10] {
-        driver.send_at("in", &1, &(time as i32), time).unwrap();
-    }
-    let sums = driver.view::<Windowed<i32>, i32>("sums").unwrap().range(..).unwrap();
-    assert_eq!(sums, [(Windowed { key: 1, start: 1, end: 20 }, 31)]);
-}
-
-#[test]
-fn a_trigger_shows_early_and_late_panes() {
-    let topology = Topology::new();
-    let window = Window::tumbling(Duration::from_millis(10));
-    let trigger = Trigger {
-        early: Some(Every::Records(2)),
-        late: Some(Every::Records(1)),
-        discarding: false,
-    };
-    let numbers = topology.stream::<i32, i32>("in").group_by_key();
-    numbers.panes(&window, trigger, || 0, |a, b| a + b, |a, b| a + b).to("panes");
-    let mut driver = TestDriver::new(&topology).unwrap();
-    for time in [1, 2, 3, 15, 4] {
-        driver.send_at("in", &1, &(time as i32), time).unwrap();
-    }
-    let pane = |timing, index, value| (1, Some(Pane { start: 0, end: 10, timing, index, value }));
-    let expected =
-        [pane(Timing::Early, 0, 3), pane(Timing::OnTime, 1, 6), pane(Timing::Late, 2, 10)];
-    assert_eq!(driver.read("panes").unwrap(), expected);
-}
-
 /// The test runs itself again as the second process.
 #[test]
 fn processes_share_the_work() {
@@ -157,43 +126,6 @@ fn processes_share_the_work() {
     app.close().unwrap();
     assert!(second.wait().unwrap().success());
     assert!(ids.contains(&second.id()) && ids.contains(&std::process::id()), "{ids:?}");
-}
-
-#[test]
-fn streams_join_within_their_window() {
-    let topology = Topology::new();
-    let (left, right) = (topology.stream::<i32, i32>("l"), topology.stream::<i32, i32>("r"));
-    let window = JoinWindow { within: Duration::from_millis(10), grace: Duration::ZERO };
-    left.join(&right, window, |a, b| a + b).to("inner");
-    left.left_join(&right, window, |a, b| a + b.unwrap_or(0)).to("left");
-    let mut driver = TestDriver::new(&topology).unwrap();
-    for (topic, key, time) in [("l", 1, 0), ("l", 2, 0), ("r", 1, 5), ("r", 2, 50), ("l", 3, 50)] {
-        driver.send_at(topic, &key, &10, time).unwrap();
-    }
-    assert_eq!(driver.read("inner").unwrap(), [(1, Some(20))]);
-    assert_eq!(driver.read("left").unwrap(), [(1, Some(20)), (2, Some(10))]);
-}
-
-#[test]
-fn tables_join_regroup_and_retract() {
-    let topology = Topology::new();
-    let (stock, prices) =
-        (topology.table::<i32, i32>("stock"), topology.table::<i32, i32>("prices"));
-    let worth = stock.filter(|_, n| *n > 0).join(&prices, |n, price| n * price);
-    worth.to("worth");
-    worth.to_stream().to("changes");
-    worth.group_by(|_, _| true).reduce(i32::max).map_values(|most| -most).name("most");
-    stock.left_join(&prices, |_, price| price.is_some()).name("priced");
-    let mut driver = TestDriver::new(&topology).unwrap();
-    let sent =
-        [("prices", 1, 5), ("prices", 2, 7), ("stock", 1, 1), ("stock", 2, 1), ("stock", 3, 1)];
-    for (topic, key, value) in sent.into_iter().chain([("stock", 2, 0)]) {
-        driver.send(topic, &key, &value).unwrap();
-    }
-    assert_eq!(driver.read("worth").unwrap(), [(1, Some(5)), (2, Some(7)), (2, None)]);
-    assert_eq!(driver.read("changes").unwrap(), [(1, Some(5)), (2, Some(7))]);
-    assert_eq!(driver.view::<bool, i32>("most").unwrap().get(&true).unwrap(), Some(-5));
-    assert_eq!(driver.query::<i32>("SELECT ROWKEY FROM priced WHERE NOT ROWVAL").unwrap(), [3]);
 }
 
 #[test]
@@ -240,4 +172,42 @@ fn state_survives_a_restart_but_not_another_topology() {
     let shorter = Topology::new();
     shorter.stream::<i32, i32>("in").group_by_key().reduce(|a, b| a + b).name("totals");
     assert!(shorter.start(config()).err().unwrap().to_string().contains("differs at SINK_"));
+}
+
+#[test]
+fn a_changed_type_is_noticed() {
+    let directory = tempfile::tempdir().unwrap();
+    let config = || Config::new("retyped").workers(1).data_dir(directory.path());
+    let (narrow, wide) = (Topology::new(), Topology::new());
+    narrow.stream::<i32, i32>("in").group_by_key().aggregate(|| 0, i32::max, i32::max).name("t");
+    let add = |most: i64, n: i32| most.max(n.into());
+    wide.stream::<i32, i32>("in").group_by_key().aggregate(|| 0, add, i64::max).name("t");
+    narrow.start(config()).unwrap().close().unwrap();
+    let error = wide.start(config()).err().unwrap().to_string();
+    assert!(error.contains("made by another topology"), "{error}");
+}
+
+#[test]
+fn a_struct_passes_filters_and_new_keys_as_its_columns() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Reading {
+        age: std::time::Duration,
+        level: i32,
+        unit: Option<String>,
+    }
+    let topology = Topology::new();
+    let high = topology.stream::<(), Reading>("in").filter(|(), reading| reading.level > 1);
+    let keyed = high.select_key(|(), reading| reading.level % 2);
+    keyed.to("out");
+    let levels = keyed.group_by_key().unordered();
+    levels.aggregate(|| 0, |sum, reading| sum + reading.level, |a, b| a + b).name("sums");
+    let mut driver = TestDriver::new(&topology).unwrap();
+    let reading =
+        |level| Reading { age: std::time::Duration::from_millis(1500), level, unit: None };
+    for level in 1..5 {
+        driver.send("in", &(), &reading(level)).unwrap();
+    }
+    assert_eq!(driver.read("out").unwrap(), [2, 3, 4].map(|n| (n % 2, Some(reading(n)))));
+    assert_eq!(driver.view::<i32, i32>("sums").unwrap().range(..).unwrap(), [(0, 6), (1, 3)]);
+    assert!(!driver.describe().unwrap().contains("STRUCT("));
 }

@@ -1,6 +1,8 @@
 //! The examples' topologies, without the broker that their `main` functions connect to.
 #![expect(dead_code, reason = "each example has a `main`")]
 
+#[path = "../../examples/custom_window.rs"]
+mod custom_window;
 #[path = "../../examples/enrich_orders.rs"]
 mod enrich_orders;
 #[path = "../../examples/filter_orders.rs"]
@@ -71,4 +73,20 @@ fn orders_get_their_customers_names() {
     let parcel =
         |to: Option<&str>| Some(Parcel { item: "tea".into(), recipient: to.map(Into::into) });
     assert_eq!(driver.read("parcels").unwrap(), [(1_i64, parcel(Some("Ana"))), (2, parcel(None))]);
+}
+
+#[test]
+fn a_long_video_keeps_its_sitting_open() {
+    use custom_window::{Play, topology};
+    let (mut driver, ana) = (TestDriver::new(&topology()).unwrap(), "ana".to_owned());
+    for (minute, minutes) in [(0, 60), (10, 1), (62, 3), (70, 1), (100, 1)] {
+        driver.send_at("plays", &ana, &Play { minutes }, minute * 60_000).unwrap();
+    }
+    let sitting = |start: i64, end: i64| Windowed {
+        key: ana.clone(),
+        start: start * 60_000,
+        end: end * 60_000,
+    };
+    let expected = [(sitting(0, 70), Some(3_i64)), (sitting(70, 76), Some(1))];
+    assert_eq!(driver.read("sittings").unwrap(), expected);
 }

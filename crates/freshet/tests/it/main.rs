@@ -1,2 +1,5 @@
 mod builder;
 mod examples;
+mod joins;
+mod process;
+mod windows;

@@ -2,7 +2,7 @@
 
 use freshet_plan::{Emit, Millis};
 
-use super::{Expr, Ident, Spanned};
+use super::{DataType, Expr, Ident, Spanned};
 use crate::Span;
 
 #[derive(Clone, Debug)]
@@ -120,7 +120,18 @@ pub enum TableRef {
         alias: Option<Alias>,
     },
     Windowed(Box<WindowedTable>),
+    Processed(Box<ProcessedTable>),
     Join(Box<Join>),
+}
+
+/// `PROCESS(TABLE input PARTITION BY key, STATE type, step) [alias]`
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProcessedTable {
+    pub input: TableRef,
+    pub key: Ident,
+    pub state: DataType,
+    pub step: Expr,
+    pub alias: Option<Alias>,
 }
 
 /// `TABLE(TUMBLE(TABLE input, DESCRIPTOR(time), INTERVAL '1' MINUTE))`, `HOP` or `SESSION`.
@@ -192,6 +203,7 @@ pub enum WindowKind {
     Hopping { size: Spanned<Extent>, advance: Spanned<Extent> },
     Session { gap: Spanned<Millis> },
     Sliding { size: Spanned<Extent> },
+    Custom { longest: Spanned<Millis>, assign: Box<Expr>, merge: Option<Box<Expr>> },
 }
 
 /// The size of a window or of its step.

@@ -235,6 +235,8 @@ pub struct CreateFunction {
     pub if_not_exists: bool,
     pub parameters: Vec<(Ident, DataType)>,
     pub returns: DataType,
+    /// `RETURNS SETOF`: the body gives an array of rows.
+    pub returns_rows: bool,
     pub body: FunctionBody,
 }
 
@@ -242,4 +244,9 @@ pub struct CreateFunction {
 pub enum FunctionBody {
     Sql(Expr),
     JavaScript(Spanned<String>),
+    /// Of `CREATE AGGREGATE FUNCTION`. The state's type defaults to the result's.
+    Aggregate {
+        state: Option<DataType>,
+        script: Spanned<String>,
+    },
 }

@@ -16,6 +16,7 @@ use freshet_plan::{Kind, Millis, Query, QueryId, Relation, RelationId};
 use serde::{Deserialize, Serialize};
 
 pub use dashboard::{Chart, Dashboard, Panel};
+pub(crate) use function::Body;
 pub use function::SqlFunction;
 pub use history::Executed;
 

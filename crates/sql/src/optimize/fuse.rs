@@ -13,6 +13,7 @@ pub(super) fn fuse(mut plan: Plan) -> Plan {
             | Node::StreamJoin(_)
             | Node::TopK(_)
             | Node::First { .. }
+            | Node::Process(_)
             | Node::Over(_)
             | Node::During { .. }
     );

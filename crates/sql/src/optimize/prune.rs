@@ -2,7 +2,9 @@
 //! them.
 
 use freshet_expr::Expr;
-use freshet_plan::{Aggregate, Join, JoinKind, LocalId, Node, OverCall, Plan, SortKey, Step};
+use freshet_plan::{
+    Aggregate, Join, JoinKind, LocalId, Node, OverCall, Plan, Process, SortKey, Step,
+};
 
 use super::{last_step, replace_input};
 
@@ -68,6 +70,12 @@ fn prune_node(plan: &mut Plan, wanted: &[usize]) -> Vec<usize> {
             return kept;
         }
         Node::Aggregate(aggregate) => return prune_aggregate(aggregate, plan.fields.len(), wanted),
+        Node::Process(process) => {
+            let Process { input, key, step, .. } = &mut **process;
+            let kept = narrow(input, vec![*key], vec![step]);
+            *key = place(&kept, *key);
+            return (0..plan.fields.len()).collect();
+        }
         Node::Join(join) => return prune_join(join, wanted),
         Node::StreamJoin(node) => return prune_join(&mut node.join, wanted),
         Node::LookupJoin(node) => return prune_join(&mut node.join, wanted),
@@ -154,9 +162,9 @@ fn prune_aggregate(aggregate: &mut Aggregate, width: usize, wanted: &[usize]) ->
     let is_kept = |index: &usize| !calls.contains(index) || wanted.binary_search(index).is_ok();
     let mut places = calls.clone();
     aggregate.calls.retain(|_| places.next().as_ref().is_some_and(is_kept));
-    let args =
-        aggregate.calls.iter_mut().flat_map(|call| call.args.iter_mut().chain(&mut call.filter));
-    narrow(&mut aggregate.input, Vec::new(), aggregate.keys.iter_mut().chain(args).collect());
+    let mut input = std::mem::replace(&mut aggregate.input, Plan::empty());
+    narrow(&mut input, Vec::new(), aggregate.exprs_mut());
+    aggregate.input = input;
     (0..width).filter(is_kept).collect()
 }
 

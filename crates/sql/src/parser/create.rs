@@ -41,7 +41,10 @@ impl Parser<'_> {
             return self.create_dashboard(or_replace);
         }
         if self.eat("FUNCTION") {
-            return self.create_function(or_replace);
+            return self.create_function(or_replace, false);
+        }
+        if self.begins("AGGREGATE FUNCTION")? {
+            return self.create_function(or_replace, true);
         }
         let read_only = self.eat("SOURCE");
         let kind = self.one_of(if read_only { &RELATIONS[..2] } else { RELATIONS })?;

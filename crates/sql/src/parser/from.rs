@@ -3,8 +3,8 @@
 use super::cursor::{Parser, syntax};
 use crate::Result;
 use crate::ast::{
-    Alias, Expr, Join, JoinConstraint, JoinKind, Spanned, TableRef, WindowFunction, WindowedTable,
-    Within,
+    Alias, Expr, Join, JoinConstraint, JoinKind, ProcessedTable, Spanned, TableRef, WindowFunction,
+    WindowedTable, Within,
 };
 
 const JOIN_KINDS: &[(&str, JoinKind)] = &[
@@ -137,12 +137,29 @@ impl Parser<'_> {
             table.alias = self.alias()?;
             return Ok(TableRef::Windowed(table));
         }
+        if !wrapped && self.sees("PROCESS ( TABLE") {
+            return self.processed_table();
+        }
         let name = self.name()?;
         self.expect("(")?;
         let args = self.list_until(")", Self::expr)?;
         close(self)?;
         let ordinality = self.eat("WITH ORDINALITY");
         Ok(TableRef::Function { name, args, ordinality, alias: self.alias()? })
+    }
+
+    fn processed_table(&mut self) -> Result<TableRef> {
+        self.expect("PROCESS ( TABLE")?;
+        let input = self.table()?;
+        self.expect("PARTITION BY")?;
+        let key = self.name()?;
+        self.expect(", STATE")?;
+        let state = self.data_type()?;
+        self.expect(",")?;
+        let step = self.expr()?;
+        self.expect(")")?;
+        let alias = self.alias()?;
+        Ok(TableRef::Processed(Box::new(ProcessedTable { input, key, state, step, alias })))
     }
 
     fn windowed_table(&mut self) -> Result<Box<WindowedTable>> {

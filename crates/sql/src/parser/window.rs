@@ -55,8 +55,14 @@ impl Parser<'_> {
             Ok(WindowKind::Session { gap: self.spanned(Self::duration)? })
         } else if self.begins("SLIDING ( SIZE")? {
             Ok(WindowKind::Sliding { size: self.spanned(Self::extent)? })
+        } else if self.begins("CUSTOM ( SIZE")? {
+            let longest = self.spanned(Self::duration)?;
+            self.expect(", ASSIGN")?;
+            let assign = self.expr()?.into();
+            let merge = self.after(", MERGE WHEN", Self::expr)?.map(Box::new);
+            Ok(WindowKind::Custom { longest, assign, merge })
         } else {
-            Err(self.expected("TUMBLING, HOPPING, SESSION or SLIDING"))
+            Err(self.expected("TUMBLING, HOPPING, SESSION, SLIDING or CUSTOM"))
         }
     }
 

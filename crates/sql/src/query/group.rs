@@ -104,7 +104,8 @@ impl Binder<'_> {
         deferred: &mut [Deferred],
         above: Vec<&mut Item>,
     ) -> Result<Rows> {
-        let window = window.map(|window| self.window(&window.value, emit)).transpose()?;
+        let window =
+            window.map(|window| self.window(&window.value, emit, &rows.scope)).transpose()?;
         let mut calls: Vec<_> = deferred
             .iter()
             .filter_map(|value| {

@@ -29,25 +29,35 @@ pub(crate) fn bind_body(
 }
 
 impl ExprBinder<'_> {
-    pub fn inline(&mut self, function: &SqlFunction, call: &Call, span: Span) -> Result<Expr> {
-        let SqlFunction { name, parameters, body, .. } = function;
-        if call.star || call.distinct || call.filter.is_some() || call.over.is_some() {
-            return Err(invalid(format!("{name} is not an aggregate"), span));
-        }
+    pub fn declared_arguments(
+        &mut self,
+        SqlFunction { name, parameters, .. }: &SqlFunction,
+        call: &Call,
+        span: Span,
+    ) -> Result<Vec<Expr>> {
         if call.args.len() != parameters.len() {
             let (wanted, given) = (parameters.len(), call.args.len());
             let plural = if wanted == 1 { "" } else { "s" };
             let message = format!("{name} takes {wanted} argument{plural}, not {given}");
             return Err(Error::new(Code::TypeMismatch, message).at(span));
         }
-        let mut args = Vec::with_capacity(parameters.len());
-        for (written, parameter) in call.args.iter().zip(parameters) {
-            let arg = self.bind_as(written, &parameter.ty)?;
-            if is_random(&arg) && evaluations(body, args.len()) > 1 {
+        let pairs = call.args.iter().zip(parameters);
+        pairs.map(|(written, parameter)| self.bind_as(written, &parameter.ty)).collect()
+    }
+
+    pub fn inline(
+        &self,
+        name: &str,
+        body: &Expr,
+        args: &[Expr],
+        call: &Call,
+        span: Span,
+    ) -> Result<Expr> {
+        for (place, (arg, written)) in args.iter().zip(&call.args).enumerate() {
+            if is_random(arg) && evaluations(body, place) > 1 {
                 let message = format!("{name} would draw this random value more than once");
                 return Err(invalid(message, written.span).hint("Compute it in a subquery."));
             }
-            args.push(arg);
         }
         let sizes: Vec<_> = args.iter().map(|arg| measure(arg, &[])).collect();
         let (parts, depth) = measure(body, &sizes);
@@ -59,7 +69,7 @@ impl ExprBinder<'_> {
             return Err(Error::new(Code::LimitExceeded, message).at(span));
         }
         let mut copy = body.clone();
-        substitute(&mut copy, &args, self.variables.len());
+        substitute(&mut copy, args, self.variables.len());
         Ok(copy)
     }
 

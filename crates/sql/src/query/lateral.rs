@@ -4,6 +4,7 @@ use freshet_data::{Field, Type};
 use freshet_expr::{Comparison, Expr, Semantics};
 use freshet_plan::{JoinKind, Node, Plan, Step};
 
+use super::call::Callee;
 use super::expr::ExprBinder;
 use super::filter::Feeds;
 use super::nested::Derived;
@@ -111,9 +112,9 @@ impl Binder<'_> {
         if name.name == "UNNEST" && !args.is_empty() {
             return args.iter().map(|arg| array(binder.bind(arg)?, arg.span)).collect();
         }
-        let function = super::call::function(&ast::Call::new(name.clone(), Vec::new()), name.span)?;
-        let args = binder.arguments(function, args)?;
-        Ok(vec![array(Expr::call(function.name, args, self.semantics).at(name.span)?, name.span)?])
+        let call = ast::Call::new(name.clone(), args.to_vec());
+        let function = Callee::of(&call, self.catalog, name.span)?;
+        Ok(vec![array(binder.value_of(function, &call, name.span)?, name.span)?])
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod build;
 mod call;
+mod custom_window;
 mod decorrelate;
 mod expr;
 mod filter;
@@ -21,6 +22,7 @@ mod nested;
 mod output;
 mod over;
 mod panel;
+mod process;
 mod rows;
 mod scope;
 mod select;

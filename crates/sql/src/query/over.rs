@@ -1,9 +1,10 @@
 //! Window functions: calls with `OVER`.
 
 use freshet_data::{Field, Type};
-use freshet_expr::{Expr, Function, Kind};
+use freshet_expr::{Expr, Kind};
 use freshet_plan::{Frame, FrameUnit, OverCall, Ranking, SortKey};
 
+use super::call::Callee;
 use super::expr::{Deferred, ExprBinder, Place};
 use super::key::{Key, Part};
 use super::nested::sort_key;
@@ -69,8 +70,8 @@ impl ExprBinder<'_> {
     fn over_call(&mut self, call: &Call, frame: Frame, span: Span) -> Result<(OverCall, Type)> {
         let name = call.name.name.as_str();
         if !WINDOW_FUNCTIONS.contains(&name) {
-            let function: &Function = super::call::function(call, span)?;
-            if function.kind != Kind::Aggregate {
+            let function = Callee::of(call, self.binder.catalog, span)?;
+            if function.kind() != Kind::Aggregate {
                 return Err(invalid(
                     format!("{name} is not a window function or an aggregate"),
                     span,

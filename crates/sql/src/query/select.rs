@@ -17,7 +17,7 @@ use super::table_window::PendingWindow;
 use super::window::check_emit;
 use super::{Binder, Purpose, Target, invalid};
 use crate::ast::{self, ExprKind, Literal, QueryBody, SelectItem, Spanned, TableRef};
-use crate::{Code, Error, Result, Span};
+use crate::{Catalog, Code, Error, Result, Span};
 
 /// A query up to its last projection, which depends on what the result is for.
 pub(super) struct Selected {
@@ -103,7 +103,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn select(&self, select: &ast::Select, tail: Tail) -> Result<Selected> {
-        let (span, grouped) = (tail.span, is_grouped(select, tail));
+        let (span, grouped) = (tail.span, is_grouped(select, tail, self.catalog));
         self.shared.spend(1, span)?;
         let emit = tail.emit.map_or(Emit::Changes, |emit| emit.value);
         let (mut rows, pending) = match &select.from {
@@ -147,7 +147,7 @@ impl Binder<'_> {
         tail: Tail,
         pending: Option<PendingWindow>,
     ) -> Result<Selected> {
-        let (span, grouped) = (tail.span, is_grouped(select, tail));
+        let (span, grouped) = (tail.span, is_grouped(select, tail, self.catalog));
         let emit = tail.emit.map_or(Emit::Changes, |emit| emit.value);
         let partitioning = self.partition(&mut rows, &select.partition_by, grouped)?;
 
@@ -287,14 +287,16 @@ impl Binder<'_> {
     }
 }
 
-fn is_grouped(select: &ast::Select, tail: Tail) -> bool {
+fn is_grouped(select: &ast::Select, tail: Tail, catalog: &Catalog) -> bool {
     let items = select.items.iter().filter_map(|item| match item {
         SelectItem::Expr { expr, .. } | SelectItem::StructWildcard(expr) => Some(expr),
         SelectItem::Wildcard(_) => None,
     });
     !select.group_by.is_empty()
         || select.having.is_some()
-        || items.chain(tail.order_by.iter().map(|key| &key.expr)).any(has_aggregate)
+        || items
+            .chain(tail.order_by.iter().map(|key| &key.expr))
+            .any(|expr| has_aggregate(expr, catalog))
 }
 
 fn unnamed(expr: Result<Expr>, written: &ast::Expr) -> Result<Item> {

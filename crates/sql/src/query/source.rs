@@ -53,6 +53,7 @@ impl<'a> Binder<'a> {
                 let mut rows = self.input(None)?;
                 self.expand(&mut rows, item, false).map(|()| rows)
             }
+            TableRef::Processed(table) => self.processed_table(table),
             TableRef::Windowed(table) => Ok(self.windowed_table(table, None)?.0),
         }
     }

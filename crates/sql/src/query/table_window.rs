@@ -17,7 +17,7 @@ use super::{Binder, Located, Purpose, Target, invalid};
 use crate::ast::{
     self, ExprKind, Extent, SelectItem, Spanned, WindowFunction, WindowKind, WindowedTable,
 };
-use crate::{Result, Span};
+use crate::{Catalog, Result, Span};
 
 const BOUNDS: [&str; 3] = ["WINDOW_START", "WINDOW_END", "WINDOW_TIME"];
 
@@ -36,8 +36,11 @@ impl Binder<'_> {
     ) -> Result<(Rows, Option<PendingWindow>)> {
         let span = table.function.span;
         let mut rows = self.table_ref(&table.input)?;
-        let mut window =
-            self.window(&as_clause(&table.function), select.map_or(Emit::Changes, |s| s.1))?;
+        let mut window = self.window(
+            &as_clause(&table.function),
+            select.map_or(Emit::Changes, |s| s.1),
+            &rows.scope,
+        )?;
         // A view holds every row of its query's result, and a query that ends has no late rows.
         if matches!(self.purpose, Purpose::Pull | Purpose::Persistent(Target::View)) {
             window.retention = Some(Window::FOR_GOOD);
@@ -52,7 +55,8 @@ impl Binder<'_> {
         let keys = table.partition_by.iter().map(|key| Ok(rows.scope.resolve(None, key)?.index));
         let keys = keys.collect::<Result<Vec<_>>>()?;
 
-        let pending = select.is_some_and(|(select, _)| groups_by_window(select, table))
+        let pending = select
+            .is_some_and(|(select, _)| groups_by_window(select, table, self.catalog))
             && self.holds_event_time(&rows.plan, column.index);
         if !pending {
             rows.then(Step::Filter(column.expr().is_not_null()));
@@ -134,7 +138,7 @@ fn as_clause(function: &Spanned<WindowFunction>) -> ast::Window {
 }
 
 /// Whether a query needs the bounds only once its rows are grouped by them.
-fn groups_by_window(select: &ast::Select, table: &WindowedTable) -> bool {
+fn groups_by_window(select: &ast::Select, table: &WindowedTable, catalog: &Catalog) -> bool {
     fn name(expr: &ast::Expr) -> Option<&str> {
         if let ExprKind::Column { name, .. } = &expr.kind { Some(&name.name) } else { None }
     }
@@ -145,11 +149,11 @@ fn groups_by_window(select: &ast::Select, table: &WindowedTable) -> bool {
     fn reads_bound(expr: &ast::Expr) -> bool {
         is_bound(expr) || expr.has_subquery() || expr.children().into_iter().any(reads_bound)
     }
-    fn aggregates_bound(expr: &ast::Expr) -> bool {
-        let children = expr.children();
-        match has_aggregate(expr) && !children.iter().any(|child| has_aggregate(child)) {
+    fn aggregates_bound(expr: &ast::Expr, catalog: &Catalog) -> bool {
+        let (children, aggregates) = (expr.children(), |expr| has_aggregate(expr, catalog));
+        match aggregates(expr) && !children.iter().copied().any(aggregates) {
             true => reads_bound(expr),
-            false => children.into_iter().any(aggregates_bound),
+            false => children.into_iter().any(|child| aggregates_bound(child, catalog)),
         }
     }
     let (bounds, keys): (Vec<_>, Vec<_>) = select.group_by.iter().partition(|key| is_bound(key));
@@ -172,7 +176,7 @@ fn groups_by_window(select: &ast::Select, table: &WindowedTable) -> bool {
         && table.alias.as_ref().is_none_or(|alias| alias.columns.is_empty())
         && !keys.iter().any(is_item)
         && !keys.iter().copied().chain(&select.filter).any(reads_bound)
-        && !items.chain(&select.having).any(aggregates_bound)
+        && !items.chain(&select.having).any(|expr| aggregates_bound(expr, catalog))
         && (!matches!(table.function.value, WindowFunction::Session { .. })
             || select.filter.is_none()
                 && keys.len() == table.partition_by.len()

@@ -6,6 +6,7 @@ use freshet_plan::{
     WindowShape, WindowedKey,
 };
 
+use super::scope::Scope;
 use super::{Binder, invalid};
 use crate::ast::{self, Extent, Spanned, WindowKind};
 use crate::{Code, Error, Result, Span};
@@ -18,8 +19,13 @@ const MAX_YEARS: i64 = 1_000;
 const MAX_WINDOWS_PER_ROW: u64 = 100_000;
 
 impl Binder<'_> {
-    pub(super) fn window(&self, written: &ast::Window, emit: Emit) -> Result<Window> {
-        let shape = shape(written)?;
+    pub(super) fn window(
+        &self,
+        written: &ast::Window,
+        emit: Emit,
+        scope: &Scope,
+    ) -> Result<Window> {
+        let shape = shape(self, written, scope)?;
         let length = length(&shape);
         let stated = written.grace.as_ref().map(|grace| duration(grace.value, grace.span));
         let stated = stated.transpose()?;
@@ -70,6 +76,7 @@ fn length(shape: &WindowShape) -> Millis {
         WindowShape::Session { gap } => gap,
         WindowShape::Calendar { count, unit, .. } => count * longest(unit),
         WindowShape::Count { .. } => 0,
+        WindowShape::Custom(ref custom) => custom.longest,
     }
 }
 
@@ -123,13 +130,14 @@ pub(super) fn windowed_key(shape: &WindowShape) -> WindowedKey {
         WindowShape::Hopping { size, .. } | WindowShape::Sliding { size } => {
             WindowedKey::Hopping { size }
         }
-        WindowShape::Calendar { .. } | WindowShape::Session { .. } | WindowShape::Count { .. } => {
-            WindowedKey::Session
-        }
+        WindowShape::Calendar { .. }
+        | WindowShape::Session { .. }
+        | WindowShape::Count { .. }
+        | WindowShape::Custom(_) => WindowedKey::Session,
     }
 }
 
-fn shape(window: &ast::Window) -> Result<WindowShape> {
+fn shape(binder: &Binder, window: &ast::Window, scope: &Scope) -> Result<WindowShape> {
     let offset = window.offset.as_ref().map_or(Ok(0), |offset| {
         duration(offset.value.saturating_abs(), offset.span).map(|_| offset.value)
     })?;
@@ -153,6 +161,11 @@ fn shape(window: &ast::Window) -> Result<WindowShape> {
         },
         WindowKind::Hopping { size, advance } => hopping(size, advance, offset)?,
         WindowKind::Session { gap } => WindowShape::Session { gap: positive(gap.value, gap.span)? },
+        WindowKind::Custom { longest, assign, merge } => {
+            let longest = positive(longest.value, longest.span)?;
+            let custom = binder.custom_windows(longest, assign, merge.as_deref(), scope)?;
+            WindowShape::Custom(Box::new(custom))
+        }
         WindowKind::Sliding { size } => match size.value {
             Extent::Rows(_) => {
                 hopping(size, &Spanned { value: Extent::Rows(1), span: size.span }, 0)?

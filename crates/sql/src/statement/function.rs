@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
-use freshet_data::Field;
-use freshet_expr::{Expr, Script};
+use freshet_data::{Field, Type};
+use freshet_expr::{Expr, Script, ScriptAggregate};
 
 use super::{Definition, Planned, Planner, unless};
 use crate::ast::{CreateFunction, FunctionBody, Ident};
+use crate::catalog::Body;
 use crate::query::{Located, bind_body, is_provided};
 use crate::{Change, Code, Error, SqlFunction};
 
@@ -28,10 +29,14 @@ impl Planner<'_> {
             parameters.push(Field::new(&parameter.name, self.catalog.resolve_type(ty)?));
         }
         let returns = self.catalog.resolve_type(&create.returns)?;
+        let (returns, of_kind): (_, fn(Expr) -> Body) = match create.returns_rows {
+            true => (Type::array(returns), Body::Table),
+            false => (returns, Body::Scalar),
+        };
         let name = name.name.to_uppercase();
         let body = match &create.body {
             FunctionBody::Sql(body) => {
-                bind_body(body, &parameters, &returns, self.catalog, self.settings)?
+                of_kind(bind_body(body, &parameters, &returns, self.catalog, self.settings)?)
             }
             FunctionBody::JavaScript(body) => {
                 let spelled = |(name, _): &(Ident, _)| {
@@ -42,7 +47,19 @@ impl Planner<'_> {
                     Script { name: name.clone(), parameters: names, body: body.value.clone() };
                 let args =
                     (0..).zip(&parameters).map(|(at, field)| Expr::variable(at, field.ty.clone()));
-                Expr::script(script, args.collect(), returns).at(body.span)?
+                of_kind(Expr::script(script, args.collect(), returns).at(body.span)?)
+            }
+            FunctionBody::Aggregate { state, script } => {
+                let state = state.as_ref().map(|state| self.catalog.resolve_type(state));
+                let aggregate = ScriptAggregate {
+                    name: name.clone(),
+                    parameters: parameters.iter().map(|field| field.ty.clone()).collect(),
+                    state: state.transpose()?.unwrap_or_else(|| returns.clone()),
+                    returns,
+                    body: script.value.clone(),
+                };
+                aggregate.check().at(script.span)?;
+                Body::Aggregate(aggregate.into())
             }
         };
         let message = format!("Created the function {name}");

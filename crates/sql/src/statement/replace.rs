@@ -88,6 +88,7 @@ fn aggregates<'a>(plan: &'a Plan, name: &Ident) -> Result<Vec<&'a Aggregate>> {
     let mut obstacle = None;
     plan.visit(&mut |plan| match &plan.node {
         Node::Join(_) | Node::StreamJoin(_) | Node::LookupJoin(_) => obstacle = Some("a join"),
+        Node::Process(_) => obstacle = Some("PROCESS"),
         Node::Aggregate(node) if node.window.is_some() => obstacle = Some("a window"),
         Node::Aggregate(node) if node.input.kind() == Kind::Table => {
             obstacle = Some("an aggregate over a table");

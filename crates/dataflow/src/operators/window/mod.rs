@@ -8,6 +8,7 @@
 //! start, then its saved tally. Windows past their retention fall below its floor, and so leave
 //! with no deletion.
 
+mod custom;
 mod grid;
 mod open;
 mod panes;
@@ -59,6 +60,7 @@ impl Schedule {
             (_, Some(grid)) => (0, 0, grid.bounds(0).end - grid.bounds(0).start, true),
             (Some(&WindowShape::Session { gap }), _) => (gap + 1, 0, 0, true),
             (Some(&WindowShape::Sliding { size }), _) => (1, size, size, true),
+            (Some(WindowShape::Custom(custom)), _) => (0, custom.longest, custom.longest, true),
             _ => (0, 0, 0, false),
         };
         Self {

@@ -19,6 +19,11 @@ pub type Bounds = [i64; 2];
 /// The one window of a trigger that has none.
 pub const ALL_TIME: Bounds = [i64::MAX, i64::MIN];
 
+/// The least window that holds both.
+pub fn span([end, start]: Bounds, [other_end, other_start]: Bounds) -> Bounds {
+    [end.max(other_end), start.min(other_start)]
+}
+
 pub struct Open<'a> {
     pub slot: usize,
     /// The value that it was loaded from.
@@ -43,7 +48,7 @@ pub struct Arrival<'r> {
 pub struct KeyWindows<'a, 'o> {
     pub key: Key<'a>,
     pub windows: BTreeMap<Bounds, Open<'a>>,
-    /// The stored values of sessions that have been merged into others.
+    /// The stored values of windows that have been merged into others.
     pub replaced: Vec<&'a [u8]>,
     pub slots: usize,
     pub tally: &'o mut Tally,
@@ -174,6 +179,36 @@ impl<'a> KeyWindows<'a, '_> {
             self.tally.discard(open.slot);
         }
         open.touched = true;
+    }
+
+    /// Makes one window of some that it spans, if there are any.
+    pub fn unite(
+        &mut self,
+        parts: impl Iterator<Item = Bounds> + Clone,
+        bounds: Bounds,
+        watermark: i64,
+    ) {
+        if parts.clone().eq([bounds]) {
+            return;
+        }
+        let mut merged: Option<Open<'_>> = None;
+        for old in parts {
+            let mut open = self.windows.remove(&old).expect("the window was just found");
+            self.pass(old, &mut open, watermark);
+            self.replaced.extend(open.stored.take());
+            match &mut merged {
+                Some(merged) => {
+                    self.merge(merged.slot, open.slot);
+                    merged.panes.absorb(open.panes);
+                }
+                none => *none = Some(open),
+            }
+        }
+        if let Some(mut merged) = merged {
+            merged.awaited = None;
+            merged.panes.is_past = self.schedule.on_time(bounds[0]) <= watermark;
+            self.windows.insert(bounds, merged);
+        }
     }
 
     /// Adds one slot's rows to another's.

@@ -6,8 +6,9 @@ use std::ops::Range;
 use freshet_data::unpack;
 use freshet_plan::WindowShape;
 
+use super::custom::Custom;
 use super::grid::Grid;
-use super::open::{ALL_TIME, Arrival, Bounds, KeyWindows};
+use super::open::{ALL_TIME, Arrival, Bounds, KeyWindows, span};
 use super::panes::Timing;
 use super::{check_time, late};
 use crate::operators::upsert::replace;
@@ -34,6 +35,7 @@ pub enum Placing<'a> {
         stored: Option<&'a [u8]>,
         filled: Vec<(Bounds, Stamp)>,
     },
+    Custom(Box<Custom>),
     AllTime,
 }
 
@@ -52,6 +54,7 @@ impl<'a> Placing<'a> {
                 stored: None,
                 filled: Vec::new(),
             },
+            (Some(WindowShape::Custom(custom)), _) => Self::Custom(Box::new(Custom::new(custom))),
             _ => Self::AllTime,
         }
     }
@@ -89,6 +92,8 @@ impl<'a> Placing<'a> {
                 [*rows] = stored.map_or([0], |stored| next_ints(&mut unpack(stored)));
                 (*rows + 1, i64::MAX)
             }
+            // These windows are not in the order of their starts too.
+            Self::Custom(custom) => (earliest.saturating_sub(custom.longest), i64::MAX),
             Self::AllTime => (i64::MIN, i64::MAX),
         };
         for (value, _) in stored.seek(hash, bytes).from(packed_ints(&mut key.buffer, [least_end])) {
@@ -134,6 +139,7 @@ impl<'a> Placing<'a> {
                 *rows += 1;
                 Ok(())
             }
+            Self::Custom(custom) => custom.place(arrival, key),
             Self::AllTime => key.add(ALL_TIME, arrival),
         }
     }
@@ -180,33 +186,11 @@ fn join_session(gap: i64, arrival: &Arrival<'_>, key: &mut KeyWindows<'_, '_>) -
         .filter(|&bounds| !key.is_closed(bounds, watermark))
         .take_while(|&[_, start]| start <= time + gap);
     let neighbours = [near.next(), near.next()];
-    let widen = |[end, start]: Bounds, [other_end, other_start]: Bounds| {
-        [end.max(other_end), start.min(other_start)]
-    };
-    let bounds = neighbours.into_iter().flatten().fold([time, time], widen);
+    let bounds = neighbours.into_iter().flatten().fold([time, time], span);
     if key.is_closed(bounds, watermark) {
         return Err(late(time, watermark, false));
     }
-    if neighbours[0].is_none_or(|only| only == bounds) {
-        return key.add(bounds, arrival);
-    }
-    let mut merged: Option<super::open::Open<'_>> = None;
-    for old in neighbours.into_iter().flatten() {
-        let mut open = key.windows.remove(&old).expect("the session was just found");
-        key.pass(old, &mut open, watermark);
-        key.replaced.extend(open.stored.take());
-        match &mut merged {
-            Some(merged) => {
-                key.merge(merged.slot, open.slot);
-                merged.panes.absorb(open.panes);
-            }
-            none => *none = Some(open),
-        }
-    }
-    let mut merged = merged.expect("there was a neighbour");
-    merged.awaited = None;
-    merged.panes.is_past = key.schedule.on_time(bounds[0]) <= watermark;
-    key.windows.insert(bounds, merged);
+    key.unite(neighbours.into_iter().flatten(), bounds, watermark);
     key.add(bounds, arrival)
 }
 

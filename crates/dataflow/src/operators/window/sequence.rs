@@ -1,5 +1,5 @@
-//! Windows that take each key's rows one by one, in position order: sessions, sliding and count
-//! windows, triggers, and calls that depend on order.
+//! Windows that take each key's rows one by one, in position order: sessions, sliding, count and
+//! custom windows, triggers, and calls that depend on order.
 //!
 //! Invariant: a window sees the watermark of each row's own position before the row, so its panes
 //! do not depend on how epochs were cut.
@@ -243,11 +243,16 @@ impl<'s> Lowering<'s, '_> {
     /// Gives the panes or the changes of `results`, and the agreed clock of the input.
     pub(super) fn sequence(
         &mut self,
-        input: Collection<'s>,
+        mut input: Collection<'s>,
         parts: Parts<'_>,
     ) -> (Edge<'s>, Clock) {
-        let Parts { aggregate, projection, schedule, tallies: [tally, _], results } = parts;
+        let Parts { aggregate, mut projection, schedule, tallies: [tally, _], results } = parts;
         let fields = crate::operators::arrange::fields_of(&projection, &aggregate.input.fields);
+        let shape = aggregate.window.as_ref().map(|window| window.shape.clone());
+        if let Some(WindowShape::Custom(custom)) = &shape {
+            let width = aggregate.input.fields.len();
+            projection.push(super::custom::assigned(custom, &mut input.program, width));
+        }
         let local = input.clock.clone();
         let rows = self.route_stream(input, projection, aggregate.keys.len(), false);
         let (clock, announced) = self.site.clock();
@@ -261,7 +266,7 @@ impl<'s> Lowering<'s, '_> {
             .flat_map(|batch| (0..batch.len()).map(|row| batch.get(row).diff))
             .sum();
         let sequence = Sequence {
-            shape: aggregate.window.as_ref().map(|window| window.shape.clone()),
+            shape,
             schedule,
             tally,
             fields: fields.into(),
