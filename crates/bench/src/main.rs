@@ -32,6 +32,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let outcome = match env::var_os(process::USAGE_FILE) {
+        _ if env::args().nth(1).as_deref() == Some(alone::builder::COMMAND) => {
+            alone::builder::application(&Vec::from_iter(env::args().skip(2)))
+        }
         Some(path) => process::supervise(path.as_ref()),
         None => run(&Options::parse()),
     };

@@ -1,5 +1,6 @@
 //! Benchmarks of Freshet with no peer.
 
+pub mod builder;
 mod checkpoints;
 mod dashboard;
 mod eviction;
@@ -7,6 +8,7 @@ mod formats;
 mod functions;
 mod large_state;
 mod latency;
+mod own_functions;
 mod pgbench;
 mod scripts;
 mod server;
@@ -38,6 +40,8 @@ pub const ALL: &[(&str, Benchmark)] = &[
     ("tpch", server::tpch),
     ("formats", formats::run),
     ("functions", functions::run),
+    ("own-functions", own_functions::run),
+    ("builder", builder::run),
 ];
 
 /// The nanoseconds that each of `items` takes, in the quickest of several passes over them all.

@@ -15,7 +15,7 @@ use crate::job::Job;
 use crate::process::{Running, Usage};
 
 /// The least time between commits, for every engine.
-const COMMIT_INTERVAL_MS: u32 = 100;
+pub const COMMIT_INTERVAL_MS: u32 = 100;
 
 pub struct Engine {
     pub name: &'static str,

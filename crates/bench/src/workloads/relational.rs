@@ -28,7 +28,7 @@ fn many_keys(scale: f64) -> Workload {
     sum("sum-2m", scaled(2_500_000, scale), scaled(2_000_000, scale))
 }
 
-fn sum(name: &'static str, events: u64, keys: u64) -> Workload {
+pub fn sum(name: &'static str, events: u64, keys: u64) -> Workload {
     Workload {
         name,
         inputs: vec![shop::orders(events, keys)],
@@ -37,7 +37,7 @@ fn sum(name: &'static str, events: u64, keys: u64) -> Workload {
     }
 }
 
-fn join(scale: f64) -> Workload {
+pub fn join(scale: f64) -> Workload {
     let rows = scaled(1_000_000, scale);
     join_of(shop::customers(rows), shop::accounts(rows))
 }
