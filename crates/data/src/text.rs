@@ -63,9 +63,13 @@ pub fn date(days: i64) -> Text {
         0..10_000 => "",
         _ => "+",
     };
-    field(&mut out, sign, year.abs(), 4);
-    field(&mut out, "-", date.month().into(), 2);
-    field(&mut out, "-", date.day().into(), 2);
+    out.push_str(sign);
+    if year.abs() >= 10_000 {
+        out.push_str(itoa::Buffer::new().format(year.abs() / 10_000));
+    }
+    let year = year.abs() % 10_000;
+    let fields = [year / 100, year % 100, date.month().into(), date.day().into()];
+    fill(&mut out, *b"yyyy-mm-dd", [0, 2, 5, 8], fields);
     out
 }
 
@@ -88,18 +92,25 @@ pub fn timestamp(millis: i64) -> Text {
 
 fn clock(out: &mut Text, prefix: &str, millis: i64) {
     let millis = millis.rem_euclid(MILLIS_PER_DAY);
-    field(out, prefix, millis / 3_600_000, 2);
-    field(out, ":", millis / 60_000 % 60, 2);
-    field(out, ":", millis / 1000 % 60, 2);
-    field(out, ".", millis % 1000, 3);
+    out.push_str(prefix);
+    // The fraction's two pairs share its middle digit.
+    let (seconds, fraction) = (millis / 1000, millis % 1000);
+    let fields = [seconds / 3600, seconds / 60 % 60, seconds % 60, fraction / 10, fraction % 100];
+    fill(out, *b"hh:mm:ss.fff", [0, 3, 6, 9, 10], fields);
 }
 
-fn field(out: &mut Text, prefix: &str, value: i64, width: usize) {
-    let mut buffer = itoa::Buffer::new();
-    let digits = buffer.format(value);
-    out.push_str(prefix);
-    (digits.len()..width).for_each(|_| out.push('0'));
-    out.push_str(digits);
+/// Appends `form`, with a pair of digits at each of the places.
+#[inline(always)]
+fn fill<const L: usize, const N: usize>(
+    out: &mut Text,
+    mut form: [u8; L],
+    places: [usize; N],
+    pairs: [i64; N],
+) {
+    for (place, pair) in places.into_iter().zip(pairs) {
+        (form[place], form[place + 1]) = (b'0' + pair as u8 / 10, b'0' + pair as u8 % 10);
+    }
+    out.push_str(crate::ascii(&form).expect("digits and punctuation"));
 }
 
 /// Reads `2024-03-09`, `2024-03` or `2024` as days since 1970.
@@ -129,6 +140,7 @@ impl<'a> Reader<'a> {
         read(&mut reader).filter(|_| reader.0.is_empty())
     }
 
+    #[inline(always)]
     fn eat(&mut self, one_of: &[u8]) -> bool {
         self.0.first().is_some_and(|byte| one_of.contains(byte))
             && self.0.split_off_first().is_some()
@@ -138,16 +150,19 @@ impl<'a> Reader<'a> {
         self.0.iter().take_while(|byte| byte.is_ascii_digit()).count()
     }
 
+    #[inline(always)]
     fn number(&mut self, width: usize) -> Option<i64> {
         let mut digits = self.0.split_off(..width)?.iter();
         digits.try_fold(0, |sum, &byte| Some(sum * 10 + i64::from(char::from(byte).to_digit(10)?)))
     }
 
     /// Two digits after `separator`, or `default` if that does not come next.
+    #[inline(always)]
     fn part(&mut self, separator: u8, default: i64) -> Option<i64> {
         if self.eat(&[separator]) { self.number(2) } else { Some(default) }
     }
 
+    #[inline(always)]
     fn sign(&mut self) -> Option<i64> {
         if self.eat(b"-") { Some(-1) } else { self.eat(b"+").then_some(1) }
     }
@@ -167,8 +182,10 @@ impl<'a> Reader<'a> {
         let (hour, minute, second) = (self.number(2)?, self.part(b':', 0)?, self.part(b':', 0)?);
         let mut millis = 0;
         if self.eat(b".") {
-            let width = self.digits_ahead().clamp(1, 9);
-            millis = self.number(width)? * 1000 / 10i64.pow(width as u32);
+            let digits = self.0.split_off(..self.digits_ahead().clamp(1, 9))?;
+            digits[0].is_ascii_digit().then_some(())?;
+            let worth = |(&digit, unit)| i64::from(digit - b'0') * unit;
+            millis = digits.iter().zip([100_i64, 10, 1]).map(worth).sum();
         }
         let time = ((hour * 60 + minute) * 60 + second) * 1000 + millis;
         (time <= MILLIS_PER_DAY && minute < 60 && second < 60).then_some(time)

@@ -149,11 +149,12 @@ impl<'a> Iterator for Datums<'a> {
 /// Checking for ASCII takes a fraction of the time of checking for UTF-8 on short strings.
 #[inline]
 #[allow(unsafe_code)]
+pub fn ascii(bytes: &[u8]) -> Option<&str> {
+    // SAFETY: ASCII is valid UTF-8.
+    bytes.is_ascii().then(|| unsafe { std::str::from_utf8_unchecked(bytes) })
+}
+
+#[inline]
 fn text(bytes: &[u8]) -> &str {
-    if bytes.is_ascii() {
-        // SAFETY: ASCII is valid UTF-8.
-        unsafe { std::str::from_utf8_unchecked(bytes) }
-    } else {
-        std::str::from_utf8(bytes).expect("a packed string is UTF-8")
-    }
+    ascii(bytes).unwrap_or_else(|| std::str::from_utf8(bytes).expect("a packed string is UTF-8"))
 }

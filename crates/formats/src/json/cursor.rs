@@ -1,8 +1,9 @@
-//! A place in a JSON text. `jiter` reads each value; unlike it, a cursor can be moved.
+//! A place in a JSON text. `jiter` reads all but [`plain`] values; unlike it, a cursor can be moved.
 
-use jiter::{Jiter, JiterResult, Peek};
+use freshet_data::ascii;
+use jiter::{Jiter, JiterResult, NumberInt, Peek};
 
-use super::Fault;
+use super::{Fault, plain};
 use crate::scalar::NOT_UTF8;
 
 pub const MALFORMED: &str = "it is not well formed";
@@ -76,9 +77,29 @@ impl<'a> Cursor<'a> {
     }
 
     /// Passes a value, refusing one that is nested more than 200 deep.
-    #[inline]
+    #[inline(always)]
     pub fn skip(&mut self) -> Result<(), Fault> {
+        let end = match self.peek() {
+            b'"' => plain::string(self.bytes, self.at).map(|text| self.at + text.len() + 2),
+            _ => plain::natural(self.bytes, self.at).map(|(_, end)| end),
+        };
+        let Some(end) = end else { return self.skip_any() };
+        self.at = end;
+        Ok(())
+    }
+
+    fn skip_any(&mut self) -> Result<(), Fault> {
         self.parse(Jiter::known_skip).ok_or_else(|| MALFORMED.into())
+    }
+
+    /// Passes a number, and gives it if it is whole and fits.
+    #[inline(always)]
+    pub fn integer(&mut self) -> Option<i64> {
+        let Some((value, end)) = plain::natural(self.bytes, self.at) else {
+            return self.parse(Jiter::known_int).map(|NumberInt::Int(value)| value);
+        };
+        self.at = end;
+        Some(value)
     }
 
     /// Passes a value and gives its text.
@@ -95,6 +116,10 @@ impl<'a> Cursor<'a> {
     pub fn string<T>(&mut self, read: impl FnOnce(&str, &mut Vec<u8>) -> T) -> Result<T, Fault> {
         if self.peek() != b'"' {
             return Err(MALFORMED.into());
+        }
+        if let Some(text) = plain::string(self.bytes, self.at).and_then(ascii) {
+            self.at += text.len() + 2;
+            return Ok(read(text, &mut self.scratch.spare));
         }
         let mut jiter = Jiter::with_tape(self.rest(), std::mem::take(&mut self.scratch.tape));
         let value = jiter.known_str().map_err(|_| NOT_UTF8)?;

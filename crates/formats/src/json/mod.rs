@@ -5,6 +5,7 @@ mod event;
 mod infer;
 mod keys;
 mod object;
+mod plain;
 mod read;
 mod write;
 

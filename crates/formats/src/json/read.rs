@@ -1,7 +1,7 @@
 //! Reads one JSON value as a type.
 
 use freshet_data::{Decimal, Field, Packer, Type};
-use jiter::{Jiter, NumberInt};
+use jiter::Jiter;
 
 use super::Fault;
 use super::cursor::{Cursor, MALFORMED};
@@ -58,7 +58,7 @@ impl Reader {
             (Self::String(_), b'"') => cursor.string(|value, _| out.str(value)),
             (Self::Integer(ty, rules), b'0'..=b'9' | b'-') => {
                 let start = cursor.at;
-                if let Some(NumberInt::Int(value)) = cursor.parse(Jiter::known_int)
+                if let Some(value) = cursor.integer()
                     && push_integer(value, ty, out).is_ok()
                 {
                     return Ok(());
