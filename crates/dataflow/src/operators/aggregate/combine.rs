@@ -1,16 +1,17 @@
 //! The first half of an aggregate, on the worker that has the rows.
 //!
 //! The combined calls go out as partial results under the label zero. Other calls' arguments are
-//! sent one by one, under their call's label.
+//! sent as they are, under their call's label.
 
 use freshet_data::Packer;
 use freshet_plan::Aggregate;
 
 use super::calls::Arguments;
 use super::partials::Partials;
+use super::repeats::Repeats;
 use super::tally::Tally;
 use super::{Method, label};
-use crate::rows::{Chunk, Key};
+use crate::rows::{Chunk, Key, Row};
 use crate::scan::{Scan, Update};
 use crate::stage::{Epoch, Operator, Output};
 use crate::time::{Clock, Gate};
@@ -20,6 +21,7 @@ pub struct Combine {
     order: Option<(Gate, Clock)>,
     partials: Partials,
     itemized: Vec<Itemized>,
+    repeats: Repeats,
 }
 
 /// A call whose arguments are sent as they are.
@@ -28,6 +30,7 @@ struct Itemized {
     arguments: Arguments,
     method: Method,
     by_time: bool,
+    buffer: Vec<u8>,
 }
 
 impl Combine {
@@ -45,31 +48,46 @@ impl Combine {
                 combined.push((call, arguments));
             } else {
                 let by_time = call.is_order_sensitive();
-                itemized.push(Itemized { label: label(index), arguments, method, by_time });
+                itemized.push(Itemized {
+                    label: label(index),
+                    arguments,
+                    method,
+                    by_time,
+                    buffer: Vec::new(),
+                });
             }
         }
         let partials =
             Partials::new(aggregate.keys.len(), Tally::new(combined, aggregate.input.kind()));
-        Self { scan, order, partials, itemized }
+        Self { scan, order, partials, itemized, repeats: Repeats::default() }
     }
 
     fn add(&mut self, chunk: &Chunk, out: &mut Output) {
         self.scan.each(chunk, |update| {
             let (taken, key) = self.partials.add(update, [0], out);
-            taken.map(|()| self.itemized.iter().for_each(|call| call.send(key, update, out)))
+            taken?;
+            for call in &mut self.itemized {
+                let may_repeat = call.method != Method::InOrder;
+                match call.pack(key, update) {
+                    Some(row) if may_repeat => self.repeats.add(row, out),
+                    Some(row) => out.rows_by_hash(row.hash).packed.push(row),
+                    None => {}
+                }
+            }
+            Ok(())
         });
     }
 }
 
 impl Itemized {
-    fn send(&self, key: Key<'_>, update: Update<'_>, out: &mut Output) {
+    fn pack(&mut self, key: Key<'_>, update: Update<'_>) -> Option<Row<'_>> {
         let Update { row, diff, stamp, .. } = update;
-        let Some(arguments) = self.arguments.of(row) else { return };
+        let arguments = self.arguments.of(row)?;
         if matches!(self.method, Method::Extreme(_)) && arguments[0].is_null() {
-            return;
+            return None;
         }
-        let rows = out.rows_by_hash(key.hash);
-        let buffer = rows.packed.buffer();
+        let buffer = &mut self.buffer;
+        buffer.clear();
         buffer.extend_from_slice(key.bytes);
         buffer.extend_from_slice(&self.label);
         let mut packer = Packer::key(buffer);
@@ -83,7 +101,7 @@ impl Itemized {
             _ => {}
         }
         packer.extend(arguments.iter().copied());
-        rows.packed.seal(key.hash, key.bytes.len(), diff);
+        Some(Row { hash: key.hash, bytes: buffer, key_len: key.bytes.len(), diff })
     }
 }
 
@@ -102,5 +120,6 @@ impl Operator for Combine {
             }
         }
         self.partials.send(out);
+        self.repeats.send(out);
     }
 }

@@ -11,6 +11,7 @@ pub mod calls;
 mod combine;
 pub mod partials;
 mod reduce;
+mod repeats;
 pub mod tally;
 
 use combine::Combine;

@@ -9,7 +9,7 @@ use crate::scan::{Taken, Update};
 use crate::stage::Output;
 
 /// With more groups than fit the cache, it is quicker to send them on and start again.
-const MOST_GROUPS: usize = 1 << 14;
+pub const MOST_GROUPS: usize = 1 << 14;
 
 /// Rows are grouped by their key and a label. Each group is sent to its key's worker, with the
 /// label and the saved tally as its value.
