@@ -31,7 +31,7 @@ pub use state::{Blob, Loaded, Location, Piece, Saved};
 pub use tap::{Inlet, Tap};
 pub use time::{Mark, Wait};
 pub use trace::limit_state_memory;
-pub use view::{Read, View};
+pub use view::{Read, Reading, View};
 
 /// What a worker unwinds with when it cannot go on for a reason that is no bug.
 pub struct Abandoned(pub String);

@@ -17,6 +17,8 @@ use crate::trace::Snapshot;
 
 /// Past this many keys, the combinations of several `IN` lists cost more than a scan may.
 const MOST_KEYS: usize = 1 << 20;
+/// In rows.
+const LONG_SCAN: usize = 1 << 14;
 
 /// One worker's part of a table at the end of one epoch.
 #[derive(Clone)]
@@ -53,6 +55,57 @@ impl Read {
     }
 }
 
+/// A planned read of some parts of a table.
+pub struct Reading<'v> {
+    parts: &'v [View],
+    index: Option<usize>,
+    keys: Option<Vec<Vec<u8>>>,
+    program: Program,
+}
+
+impl Reading<'_> {
+    /// A read of each part, if the whole is long enough to be worth a thread for each.
+    pub fn split(&self) -> Option<Vec<Self>> {
+        let batches = self.parts.iter().flat_map(|part| &part.rows.batches);
+        let is_long =
+            self.keys.is_none() && batches.map(|batch| batch.len()).sum::<usize>() > LONG_SCAN;
+        let of_part =
+            |parts| Self { parts, index: None, keys: None, program: self.program.clone() };
+        (is_long && self.parts.len() > 1).then(|| self.parts.chunks(1).map(of_part).collect())
+    }
+
+    /// Gives `take` each resulting row with its count, and returns the rows that were set aside.
+    pub fn run(self, now: i64, take: &mut dyn FnMut(&[Datum<'_>], i64)) -> Vec<Fault> {
+        let site = Rc::new(Site::default());
+        site.seed.set(std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), now));
+        site.epoch.set(Epoch { number: 0, now });
+        let mut scan = Scan::new(self.program, &site);
+        scan.prepare(&Default::default());
+        let mut stamp = Stamp::NONE;
+        let mut visit = |parts: [&[u8]; 2], count| {
+            // Each row draws random values of its own.
+            stamp.position.offset += 1;
+            scan.packed(parts, count, &stamp, &[], true, |update| {
+                take(update.row, count);
+                Ok(())
+            });
+        };
+        for part in self.parts.iter().map(|part| self.index.map_or(part, |at| &part.indexes[at])) {
+            if let Some(keys) = &self.keys {
+                let mut cursor = part.rows.cursor();
+                for key in keys {
+                    cursor
+                        .seek(hash_key(key), key)
+                        .for_each(|(value, count)| visit([key, value], count));
+                }
+            } else {
+                part.rows.for_each(|row| visit([row.bytes, &[]], row.diff));
+            }
+        }
+        site.faults.take()
+    }
+}
+
 impl View {
     pub(crate) fn new(table: &Table, indexes: Vec<View>) -> Self {
         Self {
@@ -64,16 +117,10 @@ impl View {
         }
     }
 
-    /// Gives `take` each resulting row of these parts of one table, with its count, and returns
-    /// the rows that were set aside. If the first steps pin down its key or an index's, only those keys
-    /// are read.
-    pub fn read(
-        parts: &[View],
-        read: &Read,
-        now: i64,
-        take: &mut dyn FnMut(&[Datum<'_>], i64),
-    ) -> Vec<Fault> {
-        let Some(first) = parts.first() else { return Vec::new() };
+    /// Plans a read of these parts of one table. If the first steps pin down its key or an
+    /// index's, only those keys are read.
+    pub fn plan<'v>(parts: &'v [View], read: &Read) -> Option<Reading<'v>> {
+        let first = parts.first()?;
         let plan = |view: &View| {
             let mut program = view.program.inherit();
             program.read(view.width, &read.columns);
@@ -88,36 +135,17 @@ impl View {
         }
         let (index, (keys, mut program)) = chosen;
         program.extend(&read.steps);
-        let site = Rc::new(Site::default());
-        site.seed.set(std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), now));
-        site.epoch.set(Epoch { number: 0, now });
-        let mut scan = Scan::new(program, &site);
-        scan.prepare(&Default::default());
-        let mut stamp = Stamp::NONE;
-        let mut visit = |parts: [&[u8]; 2], count| {
-            // Each row draws random values of its own.
-            stamp.position.offset += 1;
-            scan.packed(parts, count, &stamp, &[], true, |update| {
-                take(update.row, count);
-                Ok(())
-            });
-        };
-        for part in parts.iter().map(|part| index.map_or(part, |at| &part.indexes[at])) {
-            if let Some(keys) = &keys {
-                let mut cursor = part.rows.cursor();
-                for key in keys {
-                    cursor
-                        .seek(hash_key(key), key)
-                        .for_each(|(value, count)| visit([key, value], count));
-                }
-            } else {
-                let rows = part.rows.rows();
-                (0..rows.len())
-                    .map(|at| rows.get(at))
-                    .for_each(|row| visit([row.bytes, &[]], row.diff));
-            }
-        }
-        site.faults.take()
+        Some(Reading { parts, index, keys, program })
+    }
+
+    /// Plans a read and [runs](Reading::run) it.
+    pub fn read(
+        parts: &[View],
+        read: &Read,
+        now: i64,
+        take: &mut dyn FnMut(&[Datum<'_>], i64),
+    ) -> Vec<Fault> {
+        Self::plan(parts, read).map_or_else(Vec::new, |reading| reading.run(now, take))
     }
 
     /// The packed keys outside which the leading filters let no row pass.

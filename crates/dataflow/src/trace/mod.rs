@@ -28,7 +28,7 @@ use timely::dataflow::operators::generic::OperatorInfo;
 use timely::progress::Antichain;
 use timely::progress::frontier::AntichainRef;
 
-use crate::rows::{Packed, next_ints, packed_ints};
+use crate::rows::{Packed, Row, next_ints, packed_ints};
 use crate::state::{Blob, Loaded, Piece};
 
 /// Values that sort below these bytes are forgotten: no reader sees them, and merges leave them
@@ -61,6 +61,25 @@ impl Snapshot {
 
     pub fn cursor(&self) -> Cursor<'_> {
         Cursor::new(self)
+    }
+
+    /// Visits the same rows as [`rows`](Self::rows) has, without copying them.
+    pub fn for_each(&self, mut visit: impl FnMut(Row<'_>)) {
+        let batches = self.batches.iter().filter(|batch| !batch.is_empty());
+        let mut heads: Vec<_> = batches.map(|batch| (batch.get(0), batch, 0)).collect();
+        while let Some(least) = heads.iter().map(|head| head.0).min_by(Row::order) {
+            let mut diff = 0;
+            heads.retain_mut(|(row, batch, index)| {
+                if std::ptr::eq(row.bytes, least.bytes) || row.order(&least).is_eq() {
+                    (diff, *index) = (diff + row.diff, *index + 1);
+                    *row = batch.get((*index).min(batch.len() - 1));
+                }
+                *index < batch.len()
+            });
+            if diff != 0 && self.floor.as_ref().is_none_or(|floor| least.value() >= &floor[..]) {
+                visit(Row { diff, ..least });
+            }
+        }
     }
 
     /// All rows, consolidated.

@@ -26,7 +26,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(20);
 /// State gets this fraction of the memory limit, and epochs, merges and buffers the rest.
 const STATE_SHARE: usize = 3;
 /// Plans and expressions are walked recursively, to the depth that the parser allows.
-const STACK_BYTES: usize = 64 << 20;
+pub const STACK_BYTES: usize = 64 << 20;
 
 #[derive(Default)]
 pub struct Threads {

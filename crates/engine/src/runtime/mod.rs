@@ -12,6 +12,7 @@ mod protocol;
 mod record;
 mod results;
 mod select;
+mod sorting;
 mod source_file;
 mod status;
 mod store;

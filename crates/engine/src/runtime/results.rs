@@ -5,11 +5,12 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use freshet_data::{Datum, Field, Packer, unpack};
-use freshet_dataflow::{Chunk, DataflowId, Leash, Rows as Builder};
-use freshet_plan::{Select, SortKey};
+use freshet_data::{Datum, Field, unpack};
+use freshet_dataflow::{Chunk, DataflowId, Leash};
+use freshet_plan::Select;
 
 use super::coordinator::Event;
+use super::sorting::{Sorted, Sorter};
 use super::{Failure, Result, Runtime};
 
 /// The rows of a `SELECT`. Dropping it ends the query.
@@ -27,7 +28,7 @@ pub struct Rows {
 pub(super) type FirstFault = Arc<OnceLock<String>>;
 
 enum Source {
-    Ready(Option<Chunk>),
+    Ready(Option<Sorted>),
     Live(Subscription),
 }
 
@@ -142,12 +143,12 @@ impl RowBatch {
 }
 
 impl Rows {
-    pub(super) fn ready(select: &Select, sorted: Chunk) -> Self {
-        Self::new(select, Source::Ready(Some(sorted)), None)
+    pub(super) fn ready(select: &Select, sorted: Option<Sorted>) -> Self {
+        Self::new(select, Source::Ready(sorted), None)
     }
 
     pub(super) fn live(select: &Select, subscription: Subscription) -> Self {
-        let sorter = (!select.order_by.is_empty()).then(|| Sorter::new(select, &[]));
+        let sorter = (!select.order_by.is_empty()).then(|| Sorter::of_stream(select));
         let first_fault = Arc::clone(&subscription.first_fault);
         Self { first_fault, ..Self::new(select, Source::Live(subscription), sorter) }
     }
@@ -200,7 +201,7 @@ impl Rows {
     pub fn poll(&mut self, patience: Duration) -> Result<Polled> {
         while !self.reached_limit() {
             let chunk = match &mut self.source {
-                Source::Ready(chunk) => chunk.take(),
+                Source::Ready(sorted) => sorted.as_mut().and_then(Sorted::next),
                 Source::Live(subscription) => match subscription.receiver.recv_timeout(patience) {
                     Ok(chunk) => chunk?.inspect(|chunk| subscription.consumed(chunk)),
                     Err(RecvTimeoutError::Timeout) => return Ok(Polled::Pending),
@@ -208,7 +209,9 @@ impl Rows {
                 },
             };
             match (chunk, &mut self.sorter) {
-                (Some(chunk), Some(sorter)) => sorter.add_all(&chunk),
+                (Some(chunk), Some(sorter)) => {
+                    Sorter::unpack(&chunk, |row, count| sorter.add(row, count))
+                }
                 (Some(chunk), None) => {
                     let batch = self.trim(chunk);
                     if !batch.is_empty() {
@@ -216,7 +219,8 @@ impl Rows {
                     }
                 }
                 (None, Some(_)) => {
-                    self.source = Source::Ready(self.sorter.take().map(Sorter::finish))
+                    self.source =
+                        Source::Ready(self.sorter.take().map(|sorter| sorter.finish(Vec::new())))
                 }
                 (None, None) => break,
             }
@@ -241,79 +245,5 @@ impl Subscription {
         if before >= Client::PATIENCE && before - chunk.size() < Client::PATIENCE {
             drop(self.events.send(Event::Report(super::protocol::Report::Ready)));
         }
-    }
-}
-
-/// Sorts rows, keeping no more than about twice as many as a `LIMIT` can show.
-pub(super) struct Sorter {
-    keys: Vec<SortKey>,
-    most: Option<usize>,
-    /// Each row has its sort key as its key.
-    rows: Builder,
-}
-
-impl Sorter {
-    /// Ties are broken by the columns in `then`, and after that by arrival.
-    pub fn new(select: &Select, then: &[usize]) -> Self {
-        let ascending = |&column| SortKey { column, descending: false, nulls_first: false };
-        let keys = select.order_by.iter().copied().chain(then.iter().map(ascending)).collect();
-        let most =
-            select.limit.and_then(|limit| usize::try_from(limit.checked_add(select.offset)?).ok());
-        Self { keys, most, rows: Builder::default() }
-    }
-
-    pub fn add(&mut self, row: &[Datum<'_>], count: i64) {
-        let buffer = self.rows.packed.buffer();
-        let start = buffer.len();
-        for key in &self.keys {
-            let datum = row[key.column];
-            buffer.push(u8::from(datum.is_null() != key.nulls_first));
-            let from = buffer.len();
-            Packer::key(buffer).push(datum);
-            if key.descending {
-                buffer[from..].iter_mut().for_each(|byte| *byte = !*byte);
-            }
-        }
-        let key_length = buffer.len() - start;
-        Packer::row(buffer).extend(row.iter().copied());
-        self.rows.packed.seal(0, key_length, count);
-        if self.most.is_some_and(|most| self.rows.len() >= most.saturating_mul(2).max(4096)) {
-            let mut kept = Builder::default();
-            self.order().for_each(|index| kept.packed.push(self.rows.packed.get(index)));
-            self.rows = kept;
-        }
-    }
-
-    pub fn add_all(&mut self, chunk: &Chunk) {
-        let mut datums = Vec::new();
-        for row in (0..chunk.len()).map(|index| chunk.get(index)) {
-            datums.clear();
-            datums.extend(unpack(row.bytes));
-            self.add(&datums, row.diff);
-        }
-    }
-
-    fn order(&self) -> impl Iterator<Item = usize> {
-        let key = |index: usize| self.rows.packed.get(index).key();
-        // Most comparisons are settled by a key's first bytes, without a look at the row.
-        let head = |index| {
-            let (mut head, key) = ([0; 16], key(index));
-            let length = key.len().min(head.len());
-            head[..length].copy_from_slice(&key[..length]);
-            u128::from_be_bytes(head)
-        };
-        let mut order: Vec<_> = (0..self.rows.len()).map(|index| (head(index), index)).collect();
-        order.sort_unstable_by(|a, b| {
-            a.0.cmp(&b.0).then_with(|| (key(a.1), a.1).cmp(&(key(b.1), b.1)))
-        });
-        order.into_iter().map(|(_, index)| index).take(self.most.unwrap_or(usize::MAX))
-    }
-
-    pub fn finish(self) -> Chunk {
-        let mut sorted = Builder::default();
-        for row in self.order().map(|index| self.rows.packed.get(index)) {
-            sorted.packed.push_parts(0, &[], row.value(), row.diff);
-        }
-        sorted.into()
     }
 }

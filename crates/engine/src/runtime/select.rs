@@ -3,13 +3,25 @@
 //! One that takes a table's rows one by one reads the committed arrangement on the caller's
 //! thread. Any other gets a dataflow of its own for as long as it runs.
 
-use freshet_dataflow::{Read, StageMetrics, View};
+use std::sync::OnceLock;
+use std::{panic, thread};
+
+use freshet_data::Datum;
+use freshet_dataflow::{Read, Reading, StageMetrics, View};
+use freshet_formats::line_encoder;
 use freshet_plan::{Column, Kind, Node, Plan, Select, Start};
 
+use super::cluster::STACK_BYTES;
+use super::committer::OutputFile;
 use super::coordinator::Scope;
 use super::process::lock;
-use super::results::{Rows, Sorter, subscribe};
-use super::{Result, Runtime};
+use super::results::{Rows, subscribe};
+use super::sorting::{Sorted, Sorter};
+use super::source_file::location;
+use super::{Failure, Result, Runtime};
+
+/// Puts a row, with its count, into a sorter.
+type Adder<'a> = Box<dyn FnMut(&mut Sorter, &[Datum<'_>], i64) + 'a>;
 
 impl Runtime {
     /// Unless the runtime is following, it first reads the query's inputs to their present end,
@@ -18,7 +30,7 @@ impl Runtime {
         self.select_unless(select, &|| false)
     }
 
-    /// As [`select`](Self::select), but ends the query with [`Failure::cancelled`](super::Failure::cancelled)
+    /// As [`select`](Self::select), but ends the query with [`Failure::cancelled`]
     /// if `is_cancelled` says so while its result is awaited.
     pub fn select_unless(&self, select: &Select, is_cancelled: &dyn Fn() -> bool) -> Result<Rows> {
         let read = Read::of(&select.plan).filter(|_| !select.push);
@@ -75,27 +87,58 @@ impl Runtime {
     }
 
     fn read_or_nothing(&self, select: &Select, read: &Read) -> Result<Rows> {
-        Ok(self.read(select, read)?.unwrap_or_else(|| Rows::ready(select, Default::default())))
+        Ok(self.read(select, read)?.unwrap_or_else(|| Rows::ready(select, None)))
     }
 
     /// The sorted result, or `None` if the table is not kept yet.
     fn read(&self, select: &Select, read: &Read) -> Result<Option<Rows>> {
+        let sorted = self.sort(select, read, &|| Ok(Box::new(Sorter::add)))?;
+        Ok(sorted.map(|(rows, fault)| Rows::ready(select, Some(rows)).with_fault(fault)))
+    }
+
+    /// Also tells why the first expression that failed did. Each thread gets its own `adder`.
+    fn sort<'a>(
+        &self,
+        select: &Select,
+        read: &Read,
+        adder: &(dyn Fn() -> Result<Adder<'a>> + Sync),
+    ) -> Result<Option<(Sorted, Option<String>)>> {
         let Some(views) = lock(&self.process.views).get(&read.relation).cloned() else {
             return Ok(None);
         };
-        let all: Vec<_> = (0..select.plan.fields.len()).collect();
-        let mut sorter = Sorter::new(select, select.key.as_ref().unwrap_or(&all));
         let now = self.now();
-        let faults = View::read(&views, read, now, &mut |row, count| sorter.add(row, count));
-        let mut fault = None;
+        let fill = |reading: Reading<'_>| {
+            let (mut sorter, mut add) = (Sorter::of_table(select), adder()?);
+            let faults = reading.run(now, &mut |row, count| add(&mut sorter, row, count));
+            sorter.sort();
+            Ok((sorter, faults))
+        };
+        let whole = View::plan(&views, read);
+        let filled: Result<Vec<_>> = match whole.as_ref().and_then(Reading::split) {
+            None => whole.into_iter().map(fill).collect(),
+            Some(parts) => thread::scope(|scope| {
+                let spawn = |part| {
+                    let builder = thread::Builder::new().name("reader".into());
+                    builder.stack_size(STACK_BYTES).spawn_scoped(scope, move || fill(part))
+                };
+                let threads: std::io::Result<Vec<_>> = parts.into_iter().map(spawn).collect();
+                let ends = threads.map_err(Failure::of)?.into_iter().map(|thread| thread.join());
+                ends.map(|end| end.unwrap_or_else(|cause| panic::resume_unwind(cause))).collect()
+            }),
+        };
+        let (sorters, faults): (Vec<_>, Vec<_>) = filled?.into_iter().unzip();
+        let faults: Vec<_> = faults.into_iter().flatten().collect();
+        let (mut others, mut fault) = (Sorter::of_table(select), None);
         if self.process.processes() > 1 || !faults.is_empty() {
-            let read = read.clone();
+            let (read, mut add) = (read.clone(), adder()?);
             let remote;
             (remote, fault) =
                 self.call(move |coordinator| coordinator.complete_read(read, now, faults))?;
-            remote.iter().for_each(|chunk| sorter.add_all(chunk));
+            for chunk in &remote {
+                Sorter::unpack(chunk, |row, count| add(&mut others, row, count));
+            }
         }
-        Ok(Some(Rows::ready(select, sorter.finish()).with_fault(fault)))
+        Ok(Some((others.finish(sorters), fault)))
     }
 
     /// A table's file holds its rows as they are at the end, in key order.
@@ -114,8 +157,24 @@ impl Runtime {
                 offset: 0,
                 limit: None,
             };
-            let rows = self.read_or_nothing(&select, &read)?;
-            super::worker::write_table_file(&relation, rows, &self.process)?;
+            let (encoding, unfit) = (&location(&relation).3.value, &OnceLock::new());
+            let lines = self.sort(&select, &read, &|| {
+                let mut encoder = line_encoder(encoding).map_err(Failure::of)?;
+                Ok(Box::new(move |sorter, row, count| {
+                    sorter.add_as(row, count, |line| match encoder.encode(row, line) {
+                        Ok(_) => line.push(b'\n'),
+                        Err(error) => drop(unfit.set(Failure::of(error))),
+                    });
+                }))
+            })?;
+            unfit.get().cloned().map_or(Ok(()), Err)?;
+            let mut file = OutputFile::open(&relation, None, None)?;
+            for chunk in lines.into_iter().flat_map(|(lines, _)| lines) {
+                for line in (0..chunk.len()).map(|index| chunk.get(index)) {
+                    (0..line.diff).try_for_each(|_| file.write(line.bytes))?;
+                }
+            }
+            file.finish(false)?;
         }
         Ok(())
     }

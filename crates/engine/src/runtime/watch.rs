@@ -11,7 +11,8 @@ use freshet_plan::{Column, Select};
 
 use super::coordinator::{Event, Scope};
 use super::process::lock;
-use super::results::{Rows, Sorter, Subscription, subscribe};
+use super::results::{Rows, Subscription, subscribe};
+use super::sorting::Sorter;
 use super::{Result, Runtime};
 
 pub struct Watch {
@@ -89,8 +90,7 @@ impl Runtime {
 
     fn scan(&self, watch: &Watch, table: &[View], now: i64) -> Result<Sight> {
         let Watch { select, read, limit, .. } = watch;
-        let all: Vec<_> = (0..select.plan.fields.len()).collect();
-        let mut sorter = Sorter::new(select, select.key.as_ref().unwrap_or(&all));
+        let mut sorter = Sorter::of_table(select);
         let mut total = 0;
         let mut take = |row: &[Datum<'_>], count: i64| {
             total += count.unsigned_abs();
@@ -101,11 +101,10 @@ impl Runtime {
         if self.process.processes() > 1 {
             let read = read.clone();
             for chunk in self.call(move |own| own.complete_read(read, now, Vec::new()))?.0 {
-                total += (0..chunk.len()).map(|at| chunk.get(at).diff.unsigned_abs()).sum::<u64>();
-                sorter.add_all(&chunk);
+                Sorter::unpack(&chunk, &mut take);
             }
         }
         let total = total.saturating_sub(select.offset).min(*limit);
-        Ok(Sight { rows: Rows::ready(select, sorter.finish()), total, fault })
+        Ok(Sight { rows: Rows::ready(select, Some(sorter.finish(Vec::new()))), total, fault })
     }
 }

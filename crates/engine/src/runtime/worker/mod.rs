@@ -23,7 +23,6 @@ use freshet_dataflow::{DataflowId, Dataflows, Epoch, Inlet, Read, Rows, Tap, Vie
 use link::Link;
 pub use recent::Recent;
 use sink::Outbox;
-pub use sink::write_table_file;
 use timely::communication::{Allocator, AllocatorBuilder};
 use topic::TopicCursor;
 

@@ -8,11 +8,11 @@ use freshet_data::Packer;
 use freshet_dataflow::{Change, Chunk, DataflowId, Sink};
 use freshet_plan::Relation;
 
-use crate::runtime::committer::{OutputFile, Target};
+use crate::runtime::committer::Target;
 use crate::runtime::process::Process;
 use crate::runtime::protocol::{Destination, Written};
 use crate::runtime::record::{Part, RecordEncoder};
-use crate::runtime::{Failure, Result, results};
+use crate::runtime::{Failure, Result};
 
 /// What one worker's sinks have taken in the present epoch.
 #[derive(Default)]
@@ -111,26 +111,4 @@ fn line_encoder(relation: &Relation) -> Result<Part> {
     let storage = relation.storage.as_ref().expect("a relation with a file has storage");
     let encoder = freshet_formats::line_encoder(&storage.value).map_err(Failure::of)?;
     Ok(Part::new(encoder, (0..relation.fields.len()).collect()))
-}
-
-pub fn write_table_file(
-    relation: &Relation,
-    mut rows: results::Rows,
-    process: &Process,
-) -> Result<()> {
-    let (mut file, mut encoder) =
-        (OutputFile::open(relation, None, None)?, line_encoder(relation)?);
-    let mut line = Vec::new();
-    while let Some(batch) = rows.next_batch()? {
-        let mut datums = Vec::new();
-        for row in batch.iter() {
-            line.clear();
-            datums.clear();
-            datums.extend(row.datums());
-            encoder.encode(&datums, &mut line, process).map_err(Failure)?;
-            line.push(b'\n');
-            file.write(&line)?;
-        }
-    }
-    file.finish(false)
 }
