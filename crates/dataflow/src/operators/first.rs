@@ -86,7 +86,7 @@ impl Operator for First {
         let due = self.timers.take_due(mark.watermark);
         let announced = std::mem::replace(&mut self.announced, mark.watermark);
         let snapshot = self.keys.snapshot();
-        let mut cursor = snapshot.cursor();
+        let mut cursor = snapshot.cursor().expecting(&rows.packed);
         let (mut changes, mut new) = (Packed::default(), Vec::new());
         for (key, [arrived, _]) in by_key([&rows.packed, &due]) {
             let old = cursor.only_value(key.hash, key.bytes);

@@ -54,9 +54,9 @@ impl Operator for Upsert {
             self.order.as_ref().map_or(freshet_data::Position::MAX, |clock| clock.mark().unread);
         let parts = by_hash(self.gate.release(unread));
         let snapshot = self.arrangement.snapshot();
-        let mut cursor = snapshot.cursor();
         let mut changes = Rows::with_room_for(&parts, 2);
         for rows in parts.into_iter().map(Rows::sorted_by_position) {
+            let mut cursor = snapshot.cursor().expecting(&rows.packed);
             for group in rows.packed.groups() {
                 // A table's changes of one epoch are simultaneous: an addition outlives a retraction.
                 let added =

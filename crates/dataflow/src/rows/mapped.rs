@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use memmap2::Mmap;
+use memmap2::{Advice, Mmap};
 
 use super::packed::Entry;
 
@@ -35,6 +35,13 @@ impl Mapped {
     #[inline]
     pub fn entries(&self) -> &[Entry] {
         bytemuck::cast_slice(self.part(0))
+    }
+
+    /// Has the system begin to read some of the [`bytes`](Self::bytes), and does not wait.
+    pub fn prefetch(&self, bytes: Range<usize>) {
+        let (map, part) = &self.parts[1];
+        // If the hint is refused, the bytes are read when they are touched.
+        drop(map.advise_range(Advice::WillNeed, part.start + bytes.start, bytes.len()));
     }
 
     #[inline]

@@ -82,6 +82,19 @@ impl Packed {
         Self { mapped: Some(Box::new(rows)), ..Self::default() }
     }
 
+    pub fn is_mapped(&self) -> bool {
+        self.mapped.is_some()
+    }
+
+    /// If the rows are in a file, has the first of these read from it in the background.
+    pub fn prefetch(&self, rows: Range<usize>) {
+        const MOST_BYTES: usize = 64 << 10;
+        if let Some(mapped) = self.mapped.as_ref().filter(|_| !rows.is_empty()) {
+            let start = self.start(rows.start);
+            mapped.prefetch(start..self.start(rows.end).min(start + MOST_BYTES));
+        }
+    }
+
     /// The part of its [size](Self::size) that is not in a file.
     pub fn heap_size(&self) -> usize {
         if self.mapped.is_some() { 0 } else { self.size() }

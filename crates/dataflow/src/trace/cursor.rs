@@ -6,7 +6,10 @@ use std::sync::Arc;
 use freshet_data::{compare_bytes, same_bytes};
 
 use super::Snapshot;
-use crate::rows::Packed;
+use crate::rows::{Entry, Packed};
+
+/// Enough reads at once to keep a disk busy.
+const KEYS_AHEAD: usize = 512;
 
 /// Finds keys in any order, fastest in the order of their hashes, and walks a key's values.
 pub struct Cursor<'a> {
@@ -15,6 +18,10 @@ pub struct Cursor<'a> {
     /// The rows of the sought key that have not been walked yet.
     rows: Vec<(&'a Packed, Range<usize>)>,
     cancelled: usize,
+    /// Those of the keys to be sought whose rows have not been prefetched yet.
+    coming: &'a [Entry],
+    /// The hash at which more are prefetched.
+    refill_at: u32,
 }
 
 struct Finder<'a> {
@@ -46,8 +53,9 @@ fn gallop(range: Range<usize>, before: impl Fn(usize) -> bool) -> usize {
 }
 
 impl Finder<'_> {
+    /// The rows that have this hash. It touches none of their bytes.
     #[inline]
-    fn find(&mut self, hash: u32, key: &[u8]) -> Range<usize> {
+    fn find_hash(&mut self, hash: u32) -> Range<usize> {
         let entries = self.batch.entries();
         // Hashes are spread evenly, so the difference between two tells how far apart they lie.
         let mut at = self.at.min(entries.len() - 1);
@@ -66,6 +74,12 @@ impl Finder<'_> {
         };
         let end = gallop(start..entries.len(), |index| entries[index].hash == hash);
         self.at = start;
+        start..end
+    }
+
+    #[inline]
+    fn find(&mut self, hash: u32, key: &[u8]) -> Range<usize> {
+        let Range { start, end } = self.find_hash(hash);
         let key_at = |index| self.batch.get(index).key();
         if start == end
             || same_bytes(key_at(start), key)
@@ -85,7 +99,35 @@ impl<'a> Cursor<'a> {
             Some(Finder { batch, at: 0, rows_per_hash: batch.len() as f32 / (spread as f32 + 1.0) })
         };
         let batches = snapshot.batches.iter().filter_map(finder).collect();
-        Self { batches, floor: snapshot.floor.as_deref(), rows: Vec::new(), cancelled: 0 }
+        let floor = snapshot.floor.as_deref();
+        Self { batches, floor, rows: Vec::new(), cancelled: 0, coming: &[], refill_at: 0 }
+    }
+
+    /// Tells of sorted rows whose keys will be sought in turn, so that what is on disk can be read
+    /// ahead, many keys at once.
+    pub fn expecting(mut self, rows: &'a Packed) -> Self {
+        if self.batches.iter().any(|finder| finder.batch.is_mapped()) {
+            self.coming = rows.entries();
+        }
+        self
+    }
+
+    #[inline]
+    fn keep_ahead_of(&mut self, hash: u32) {
+        if !self.coming.is_empty() && hash >= self.refill_at {
+            self.prefetch();
+        }
+    }
+
+    #[cold]
+    fn prefetch(&mut self) {
+        self.refill_at = self.coming[0].hash;
+        for run in self.coming.chunk_by(|a, b| a.hash == b.hash).take(KEYS_AHEAD) {
+            for finder in self.batches.iter_mut().filter(|finder| finder.batch.is_mapped()) {
+                finder.batch.prefetch(finder.find_hash(run[0].hash));
+            }
+            self.coming = &self.coming[run.len()..];
+        }
     }
 
     /// How many values it has stepped over because their counts cancel.
@@ -97,6 +139,7 @@ impl<'a> Cursor<'a> {
     /// is read.
     #[inline]
     pub fn only_value(&mut self, hash: u32, key: &[u8]) -> Option<&'a [u8]> {
+        self.keep_ahead_of(hash);
         for finder in self.batches.iter_mut().rev() {
             let rows = finder.find(hash, key);
             if !rows.is_empty() {
@@ -112,6 +155,7 @@ impl<'a> Cursor<'a> {
 
     /// Makes the cursor an iterator over the key's values, in byte order, with their counts.
     pub fn seek(&mut self, hash: u32, key: &[u8]) -> &mut Self {
+        self.keep_ahead_of(hash);
         self.rows.clear();
         for finder in &mut self.batches {
             let rows = finder.find(hash, key);

@@ -259,7 +259,8 @@ impl Operator for Reduce {
             value_changes.extend_from(&kept, 0..kept.len());
             let mut values = self.values.snapshot();
             values.batches.push(kept);
-            self.reduce(&part, &mut states.cursor(), &mut values.cursor(), &mut changes);
+            let mut states = states.cursor().expecting(&part.packed);
+            self.reduce(&part, &mut states, &mut values.cursor(), &mut changes);
         }
         drop(states);
         self.values.insert(epoch.number, Arc::new(value_changes));

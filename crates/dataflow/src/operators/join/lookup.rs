@@ -151,7 +151,7 @@ impl Operator for LookupJoin {
         let passed = if mark.watermark == i64::MAX { announced } else { mark.watermark };
         let (due, snapshot) = (self.timers.take_due(passed), self.versions.snapshot());
         let (mut cursor, mut versions, mut changes) =
-            (snapshot.cursor(), Versions::default(), Packed::default());
+            (snapshot.cursor().expecting(&stream.packed), Versions::default(), Packed::default());
         for (key, [rows, mut records, _]) in by_key([&stream.packed, &table.packed, &due]) {
             versions.load(cursor.seek(key.hash, key.bytes));
             for index in rows {

@@ -209,8 +209,9 @@ impl Operator for Join {
             return;
         }
         let snapshots = self.indexes.each_ref().map(|index| index.before(epoch.number));
-        let mut old = snapshots.each_ref().map(|snapshot| snapshot.cursor());
         let changes = self.changes.clone();
+        let mut old =
+            [LEFT, RIGHT].map(|side| snapshots[side].cursor().expecting(&changes[1 - side]));
         for (key, changed) in by_key([&changes[LEFT], &changes[RIGHT]]) {
             self.join_key((key.hash, key.bytes), &mut old, &changed, out);
         }

@@ -137,7 +137,12 @@ impl Operator for Top {
             (self.winners.snapshot(), self.all.as_ref().map(Arrangement::snapshot));
         for part in parts.into_iter().map(Rows::consolidated) {
             let mut all = all.as_ref().map(Snapshot::cursor);
-            self.rank(&part.packed, winners.cursor(), &mut all, &mut changes.packed);
+            self.rank(
+                &part.packed,
+                winners.cursor().expecting(&part.packed),
+                &mut all,
+                &mut changes.packed,
+            );
             if let Some(all) = &all {
                 self.sweeper.count(all);
                 arrived.append(&part.packed, &part.stamps);
