@@ -164,6 +164,10 @@ impl<'a> Comparison<'a> {
         let run = |engine| {
             if self.prints { job.run_to_file(engine, Format::Json) } else { job.run(engine) }
         };
+        if let Medium::Files(_) = self.medium {
+            // Peers are timed warm. A virtual machine is slow to hand out memory that was long unused.
+            run(engines[0])?;
+        }
         let outcomes = engines.iter().copied().map(run).collect::<Result<Vec<_>>>()?;
         let digest = outcomes[0].written.digest;
         let header = matches!(self.medium, Medium::Files(Format::Csv));

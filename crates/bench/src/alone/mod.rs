@@ -38,6 +38,7 @@ pub const ALL: &[(&str, Benchmark)] = &[
     ("pgbench", pgbench::run),
     ("dashboard", dashboard::run),
     ("tpch", server::tpch),
+    ("large-group", server::large_group),
     ("formats", formats::run),
     ("functions", functions::run),
     ("own-functions", own_functions::run),

@@ -108,6 +108,43 @@ pub fn tpch(options: &Options) -> Result<Table> {
     Ok(table)
 }
 
+/// The least row of one group is deleted again and again, under views that must find the next.
+pub fn large_group(options: &Options) -> Result<Table> {
+    const ROUNDS: u64 = 101;
+    let title = "Deleting a group's least row, under MIN, a top 10 and COUNT(DISTINCT)";
+    let (mut table, mut baseline) = (Table::new(title, &["Rows", "Median ms", "Ratio"]), None);
+    for thousands in [5, scaled(5000, options.scale)] {
+        let server = Server::start(options)?;
+        server.execute(&format!(
+            "CREATE STREAM fill WITH (KAFKA_TOPIC='t') AS SELECT id, id * 2 AS v FROM (
+               SELECT high * 1000 + EXPLODE(GENERATE_SERIES(0, 999)) AS id
+               FROM (SELECT EXPLODE(GENERATE_SERIES(k, n)) AS high FROM events) h) i PARTITION BY id;
+             INSERT INTO events VALUES (0, {});
+             CREATE TABLE t (id BIGINT PRIMARY KEY, v BIGINT) WITH (KAFKA_TOPIC='t', VALUE_FORMAT='JSON');
+             CREATE MATERIALIZED VIEW ends AS SELECT MIN(v) AS low, COUNT(DISTINCT v) AS n FROM t;
+             CREATE MATERIALIZED VIEW ten AS SELECT v FROM t ORDER BY v LIMIT 10;",
+            thousands - 1
+        ))?;
+        let mut delays = Vec::new();
+        for gone in 1..=ROUNDS {
+            let start = Instant::now();
+            server.execute(&format!("DELETE FROM t WHERE id = {};", gone - 1))?;
+            delays.push(start.elapsed().as_secs_f64() * 1e3);
+        }
+        let seen = server
+            .post("/query-stream", "SELECT low, n, SUM(v) FROM ends, ten GROUP BY low, n;")?;
+        let seen = seen.lines().last().context("no reply")??;
+        let expected =
+            format!("[{},{},{}]", 2 * ROUNDS, thousands * 1000 - ROUNDS, 20 * ROUNDS + 90);
+        ensure!(seen == expected, "the views hold {seen}, not {expected}");
+        delays.sort_by(f64::total_cmp);
+        let median = delays[delays.len() / 2];
+        let ratio = median / *baseline.get_or_insert(median);
+        table.push([Cell::Count(thousands * 1000), Cell::Number(median), Cell::Ratio(ratio)]);
+    }
+    Ok(table)
+}
+
 /// Killed when it is dropped.
 struct Server {
     process: Child,
