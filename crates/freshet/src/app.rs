@@ -1,6 +1,7 @@
 //! A topology that is running.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -12,6 +13,7 @@ use freshet_expr::{Custom, Function};
 use freshet_plan::{Relation, Role, Writer};
 use freshet_sql::Catalog;
 use freshet_sql::ast::Statement;
+use tempfile::TempDir;
 
 use crate::rows::Rows;
 use crate::topology::{ID, Recipe};
@@ -36,12 +38,15 @@ impl Config {
     }
 
     /// Uses Kafka, at these `host:port` addresses separated by commas.
+    ///
+    /// State is kept in Kafka too, so a start under the same id goes on where the last one stood.
     pub fn kafka(mut self, brokers: &str) -> Self {
         self.engine.topics = Topics::Kafka(brokers.to_owned());
         self
     }
 
-    /// Keeps state, and the embedded log if that is used, in a directory.
+    /// Keeps state, and the embedded log if that is used, in a directory. On Kafka, this only
+    /// saves a restart from fetching its state.
     pub fn data_dir(mut self, directory: impl Into<PathBuf>) -> Self {
         self.engine.data_dir = Some(directory.into());
         self
@@ -94,6 +99,12 @@ impl Drop for Closures {
     }
 }
 
+/// What an engine needs for as long as it runs.
+struct Support {
+    closures: Closures,
+    _directory: Option<TempDir>,
+}
+
 /// A running topology, for any thread. It stops when its last clone, view and subscription go.
 #[derive(Clone)]
 pub struct App(Arc<Running>);
@@ -101,8 +112,8 @@ pub struct App(Arc<Running>);
 struct Running {
     engine: Engine,
     views: BTreeMap<String, (Rows, Shape, Shape)>,
-    /// Dropped after the engine that calls them.
-    _closures: Closures,
+    /// Dropped after the engine.
+    support: Support,
 }
 
 impl Topology {
@@ -117,22 +128,25 @@ impl Topology {
 
     /// Works for process 0 of the [`peers`](Config::peers), until that stops.
     pub fn serve(&self, config: Config) -> Result<()> {
-        let (engine, _closures) = self.prepare(config, false)?;
-        Engine::serve(&engine).map_err(Error::engine)
+        let (engine, _support) = self.prepare(config, false)?;
+        on_deep_stack(|| Engine::serve(&engine).map_err(Error::engine))
     }
 
     pub(crate) fn open(&self, config: Config) -> Result<App> {
-        let (recipe, (engine, _closures)) = (self.0.borrow(), self.prepare(config, true)?);
-        let engine = Engine::open(engine).map_err(Error::engine)?;
-        define(&engine, &recipe)?;
-        Ok(App(Arc::new(Running { engine, views: recipe.views.clone(), _closures })))
+        let (recipe, (engine, support)) = (self.0.borrow(), self.prepare(config, true)?);
+        let scripts = &recipe.scripts;
+        let engine = on_deep_stack(|| {
+            let engine = Engine::open(engine).map_err(Error::engine)?;
+            define(&engine, scripts).map(|()| engine)
+        })?;
+        Ok(App(Arc::new(Running { engine, views: recipe.views.clone(), support })))
     }
 
     fn prepare(
         &self,
         Config { mut engine, settings }: Config,
         leads: bool,
-    ) -> Result<(freshet_engine::Config, Closures)> {
+    ) -> Result<(freshet_engine::Config, Support)> {
         if leads != (engine.index == 0) || engine.index >= engine.peers.len().max(1) {
             return Err(Error::new(
                 "process 0 calls start, and each other of the peers calls serve",
@@ -146,12 +160,28 @@ impl Topology {
         for (name, value) in &settings {
             engine.settings.set(name, value).map_err(Error::engine)?;
         }
-        Ok((engine, Closures::register(&recipe, &id)?))
+        // With no directory, the engine would save nothing, and repeat its output after a restart.
+        let lacks_directory =
+            matches!(engine.topics, Topics::Kafka(_)) && engine.data_dir.is_none();
+        let temporary = lacks_directory.then(TempDir::new).transpose().map_err(Error::new)?;
+        if let Some(directory) = &temporary {
+            engine.data_dir = Some(directory.path().to_owned());
+        }
+        Ok((engine, Support { closures: Closures::register(&recipe, &id)?, _directory: temporary }))
     }
 }
 
+/// Planning recurses once for each level of a statement, and the caller's stack may be small.
+fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    const STACK_BYTES: usize = 64 << 20;
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        thread.map_err(Error::new)?.join().unwrap_or_else(|panic| resume_unwind(panic))
+    })
+}
+
 /// Executes the topology's statements. Those that made the recovered state have no effect.
-fn define(engine: &Engine, recipe: &Recipe) -> Result<()> {
+fn define(engine: &Engine, scripts: &[String]) -> Result<()> {
     let (mut session, id) = (engine.session(), &engine.config().service_id);
     session.define(ID, id);
     let recovered = engine.recovered().entries().map(|entry| &entry.relation);
@@ -163,8 +193,9 @@ fn define(engine: &Engine, recipe: &Recipe) -> Result<()> {
              that topology, or start afresh under another application id and data directory"
         ))
     };
-    for text in recipe.scripts.iter().flat_map(|script| freshet_sql::split(script)) {
-        let blame = |error| Error::new(format_args!("{}\nin: {}", Error::engine(error), text.text));
+    for text in scripts.iter().flat_map(|script| freshet_sql::split(script)) {
+        let blame =
+            |error| Error::new(format_args!("{}\nin: {:.300}", Error::engine(error), text.text));
         let statement = session.parse(text).map_err(blame)?;
         let name = match &statement {
             Statement::CreateSource(create) => &*create.name.name,
@@ -233,15 +264,18 @@ impl App {
 
     /// The plan of each query, with the state that it keeps.
     pub fn describe(&self) -> Result<String> {
-        let shown =
-            self.engine().session().execute("SHOW QUERIES EXTENDED").map_err(Error::engine)?;
+        let shown = on_deep_stack(|| {
+            self.engine().session().execute("SHOW QUERIES EXTENDED").map_err(Error::engine)
+        })?;
         let Outcome::Report(freshet_engine::report::Report::Explanations(queries)) = shown else {
             unreachable!("that statement explains each query")
         };
         let plans = queries
             .into_iter()
             .map(|query| format!("{}:\n{}\n", query.sink.unwrap_or_default(), query.plan));
-        Ok(plans.collect())
+        let prefix = self.engine().config().service_id.len() + 1;
+        let steps = self.0.support.closures.0.iter().map(|name| name.to_uppercase());
+        Ok(steps.fold(plans.collect(), |text: String, step| text.replace(&step, &step[prefix..])))
     }
 
     /// Blocks until a query or the engine fails, and says why.
@@ -274,16 +308,18 @@ impl App {
     }
 
     pub(crate) fn select(&self, sql: &str) -> Result<Answer> {
-        let mut session = self.engine().session();
-        session.define(ID, &self.engine().config().service_id);
-        let statement = session.parse(sql.into()).map_err(Error::engine)?;
-        if let Statement::Query(_) = statement
-            && let Outcome::Rows(answer) =
-                session.execute_parsed(&statement, sql.into()).map_err(Error::engine)?
-        {
-            return Ok(*answer);
-        }
-        Err(Error::new("expected a SELECT; other statements belong in the topology"))
+        on_deep_stack(|| {
+            let mut session = self.engine().session();
+            session.define(ID, &self.engine().config().service_id);
+            let statement = session.parse(sql.into()).map_err(Error::engine)?;
+            if let Statement::Query(_) = statement
+                && let Outcome::Rows(answer) =
+                    session.execute_parsed(&statement, sql.into()).map_err(Error::engine)?
+            {
+                return Ok(*answer);
+            }
+            Err(Error::new("expected a SELECT; other statements belong in the topology"))
+        })
     }
 
     pub(crate) fn relation(&self, topic: &str, writer: Writer) -> Result<Relation> {

@@ -15,7 +15,7 @@ struct Order {
 }
 
 #[test]
-fn an_application_goes_on_where_it_stopped_even_without_its_directory() {
+fn an_application_goes_on_where_it_stopped_with_no_directory() {
     let Some(broker) = Broker::find() else { return };
     broker.create("orders", 3);
     let topology = Topology::new();
@@ -36,9 +36,7 @@ fn an_application_goes_on_where_it_stopped_even_without_its_directory() {
         let order =
             |n: i32| (n % 3, json!({"shop": (["a", "b"][n as usize % 2]), "amount": n % 5}));
         broker.send("orders", (0..10).map(order));
-        let directory = tempfile::tempdir().unwrap();
-        let config = broker.application().workers(round as usize).data_dir(directory.path());
-        let app = topology.start(config).unwrap();
+        let app = topology.start(broker.application().workers(round as usize)).unwrap();
         app.catch_up().unwrap();
         let totals = app.view::<String, i64>("totals").unwrap().range(..).unwrap();
         assert_eq!(totals, [("a".into(), 25 * round), ("b".into(), 25 * round)]);

@@ -8,7 +8,7 @@ use freshet::{Config, Topology};
 use serde::{Deserialize, Serialize};
 
 use crate::compare::Comparison;
-use crate::engines::freshet::FRESHET;
+use crate::engines::freshet::WITH_CHECKPOINTS;
 use crate::engines::{COMMIT_INTERVAL_MS, Engine, Measured};
 use crate::job::{Job, Medium};
 use crate::kafka::Kafka;
@@ -21,7 +21,7 @@ use crate::workloads::{Workload, relational, scaled};
 pub const COMMAND: &str = "builder-application";
 
 const BUILDER: Engine = Engine { name: "Builder", run: measure };
-const SQL: Engine = Engine { name: "SQL", ..FRESHET };
+const SQL: Engine = Engine { name: "SQL", ..WITH_CHECKPOINTS };
 
 pub fn run(options: &Options) -> Result<Table> {
     let (kafka, events) = (Kafka::start(options)?, scaled(8_000_000, options.scale));

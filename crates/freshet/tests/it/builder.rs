@@ -211,3 +211,21 @@ fn a_struct_passes_filters_and_new_keys_as_its_columns() {
     assert_eq!(driver.view::<i32, i32>("sums").unwrap().range(..).unwrap(), [(0, 6), (1, 3)]);
     assert!(!driver.describe().unwrap().contains("STRUCT("));
 }
+
+#[test]
+fn a_chain_of_steps_has_a_limit() {
+    let chain = |maps| {
+        let topology = Topology::new();
+        let first = topology.stream::<i32, i32>("in");
+        (0..maps).fold(first, |stream, _| stream.map(|key, n| (key, n + 1))).to("out");
+        TestDriver::new(&topology)
+    };
+    let mut driver = chain(45).unwrap();
+    driver.send("in", &1, &0).unwrap();
+    assert_eq!(driver.read("out").unwrap(), [(1, Some(45))]);
+    assert!(driver.describe().unwrap().contains("MAP_46("));
+    let nested = format!("SELECT {}1{}", "ABS(".repeat(200), ")".repeat(200));
+    assert_eq!(driver.query::<i32>(&nested).unwrap(), [1]);
+    let error = chain(50).err().unwrap().to_string();
+    assert!(error.contains("500 levels deep") && error.len() < 500, "{error}");
+}

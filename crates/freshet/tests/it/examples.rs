@@ -27,7 +27,7 @@ fn large_orders_are_copied() {
     }
     assert_eq!(driver.read("large-orders").unwrap(), [("k100".to_owned(), Some(order(100)))]);
     assert_eq!(driver.read::<String, Order>("large-orders").unwrap(), []);
-    assert!(driver.describe().unwrap().contains("FILTER_2("));
+    assert!(driver.describe().unwrap().contains("Filter FILTER_2(ROWKEY, item, amount)"));
 }
 
 #[test]
