@@ -26,7 +26,7 @@ pub struct Deployment<'a> {
 }
 
 /// Dropping it kills it.
-pub struct Running(Child);
+pub struct Running(pub Child);
 
 impl Deployment<'_> {
     pub fn data(&self) -> PathBuf {
@@ -42,18 +42,25 @@ impl Deployment<'_> {
         fs::read_to_string(self.data().with_extension("log")).unwrap_or_default()
     }
 
+    /// Adds what all of its processes have in common.
+    pub fn configure(&self, command: &mut Command) {
+        command
+            .current_dir(self.directory)
+            .args(["--service-id", self.name])
+            .args(self.kafka.iter().flat_map(|brokers| ["--kafka", brokers]))
+            .arg(format!("--set=ksql.output.topic.name.prefix={}", self.topic("")))
+            .stdin(Stdio::null());
+    }
+
     fn command(&self, script: &str, workers: usize) -> Result<Command> {
         fs::write(self.directory.join("script.sql"), script)?;
         let mut command = Command::new(self.binary);
         command
-            .current_dir(self.directory)
             .args(["run", "script.sql", "--format", "json", "--workers", &workers.to_string()])
-            .args(["--data-dir", self.name, "--service-id", self.name])
-            .args(self.kafka.iter().flat_map(|brokers| ["--kafka", brokers]))
-            .arg(format!("--set=ksql.output.topic.name.prefix={}", self.topic("")))
+            .args(["--data-dir", self.name])
             .arg(format!("--set=transaction.timeout.ms={}", TRANSACTION_TIMEOUT.as_millis()))
-            .stdin(Stdio::null())
             .stderr(File::create(self.data().with_extension("log"))?);
+        self.configure(&mut command);
         Ok(command)
     }
 

@@ -1,10 +1,11 @@
 //! Doing harm to a running engine.
 
+use std::fmt::Debug;
 use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use freshet_connectors::log::{KafkaLog, Log};
 use xtask::Broker;
@@ -35,13 +36,43 @@ const DECK: [(Fault, usize); 6] = [
 ];
 
 pub fn plan(count: usize, on_kafka: bool, rng: &mut Rng) -> Vec<Fault> {
-    let deck = &DECK[..DECK.len() - if on_kafka { 0 } else { 2 }];
+    deal(&DECK[..DECK.len() - if on_kafka { 0 } else { 2 }], count, rng)
+}
+
+pub fn deal<F: Copy>(deck: &[(F, usize)], count: usize, rng: &mut Rng) -> Vec<F> {
     let round = || {
         let mut round: Vec<_> = deck.iter().flat_map(|&(fault, n)| vec![fault; n]).collect();
         rng.shuffle(&mut round);
         round
     };
     std::iter::repeat_with(round).flatten().take(count).collect()
+}
+
+pub fn suffer_each<F: Debug>(plan: Vec<F>, mut suffer: impl FnMut(F) -> Result<()>) -> Result<()> {
+    let start = Instant::now();
+    plan.into_iter().zip(1..).try_for_each(|(fault, number)| {
+        eprintln!("{number:>4}  {:>6.1} s  {fault:?}", start.elapsed().as_secs_f64());
+        suffer(fault)
+    })
+}
+
+/// Waits until the output has grown three times, which is more than cleaning up explains.
+pub fn await_growth(mut extent: impl FnMut() -> Result<Option<u64>>) -> Result<()> {
+    let (start, mut last, mut changes) = (Instant::now(), None, 0);
+    while changes <= 3 {
+        ensure!(start.elapsed() < PATIENCE, "nothing is committed");
+        let extent = extent()?;
+        if extent.is_some() && extent != last {
+            (last, changes) = (extent, changes + 1);
+        }
+        sleep(Duration::from_millis(20));
+    }
+    Ok(())
+}
+
+pub fn output_extent(log: &KafkaLog, deployment: &Deployment) -> Option<u64> {
+    let offsets = log.offsets(&deployment.topic(bank::APPENDED[0])).ok()?;
+    Some(offsets.iter().map(|offsets| offsets.stable).sum())
 }
 
 pub struct Victim<'a> {
@@ -115,20 +146,9 @@ impl<'a> Victim<'a> {
         Ok(())
     }
 
-    /// Waits until the output has grown three times, which is more than cleaning up explains.
     fn await_commits(&mut self) -> Result<()> {
-        let (start, mut last, mut changes) = (Instant::now(), None, 0);
-        while changes <= 3 {
-            self.check_alive()?;
-            let is_patient = start.elapsed() < PATIENCE;
-            ensure!(is_patient, "the engine commits nothing:\n{}", self.deployment.messages());
-            let extent = self.extent();
-            if extent.is_some() && extent != last {
-                (last, changes) = (extent, changes + 1);
-            }
-            sleep(Duration::from_millis(20));
-        }
-        Ok(())
+        let grown = await_growth(|| self.check_alive().map(|()| self.extent()));
+        grown.with_context(|| format!("the engine has said:\n{}", self.deployment.messages()))
     }
 
     /// A number that changes with each commit.
@@ -136,7 +156,6 @@ impl<'a> Victim<'a> {
         let Some((_, log)) = &self.kafka else {
             return Some(fs::metadata(self.deployment.data().join("log/manifest")).ok()?.len());
         };
-        let offsets = log.offsets(&self.deployment.topic(bank::APPENDED[0])).ok()?;
-        Some(offsets.iter().map(|offsets| offsets.stable).sum())
+        output_extent(log, self.deployment)
     }
 }

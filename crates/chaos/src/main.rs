@@ -3,12 +3,14 @@
 
 mod bank;
 mod check;
+mod cluster;
 mod engine;
 mod faults;
+mod network;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
@@ -35,6 +37,9 @@ struct Options {
     /// Read growing files and write to the embedded log, with no broker
     #[arg(long)]
     embedded: bool,
+    /// Run three servers in network namespaces, which are also paused, cut off and rescaled
+    #[arg(long, conflicts_with = "embedded")]
+    cluster: bool,
     /// Count the records of aborted transactions too, as if there were none: the check should fail
     #[arg(long, conflicts_with = "embedded")]
     ignore_transactions: bool,
@@ -45,6 +50,9 @@ struct Options {
 
 fn main() -> Result<()> {
     let options = Options::parse();
+    if options.cluster {
+        network::enter()?;
+    }
     let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
     let mut directory = TempDir::with_prefix("freshet-chaos-")?;
     let outcome = run(&options, seed, &directory);
@@ -57,7 +65,8 @@ fn run(options: &Options, seed: u64, directory: &TempDir) -> Result<()> {
     // A build in the meantime must not change what is being tested.
     let (directory, binary) = (directory.path(), &directory.path().join("freshet"));
     fs::copy(options.binary.as_ref().unwrap_or(&beside), binary).context("no engine to test")?;
-    let mut broker = (!options.embedded).then(Broker::start).transpose()?;
+    let start = || if options.cluster { Broker::start_on(network::HUB) } else { Broker::start() };
+    let mut broker = (!options.embedded).then(start).transpose()?;
     let address = broker.as_ref().map(|broker| broker.address().to_owned());
     let kafka = address.as_deref();
     let [disturbed, undisturbed] =
@@ -65,22 +74,27 @@ fn run(options: &Options, seed: u64, directory: &TempDir) -> Result<()> {
 
     let mut rng = Rng::with_seed(seed);
     let mut bank = Bank::open(kafka, directory, seed)?;
-    let (start, is_over) = (Instant::now(), AtomicBool::new(false));
+    let is_over = AtomicBool::new(false);
     thread::scope(|scope| {
         let trading = scope.spawn(|| {
             while !is_over.load(Ordering::Relaxed) {
                 bank.trade()?;
-                thread::sleep(TRADING_PAUSE);
+                // Three servers spend far more on each epoch than one.
+                thread::sleep(TRADING_PAUSE * if options.cluster { 5 } else { 1 });
             }
             bank.close()
         });
-        let plan = faults::plan(options.faults, kafka.is_some(), &mut rng);
-        let suffered = Victim::start(&disturbed, broker.as_mut(), rng).and_then(|mut victim| {
-            plan.into_iter().zip(1..).try_for_each(|(fault, number)| {
-                eprintln!("{number:>4}  {:>6.1} s  {fault:?}", start.elapsed().as_secs_f64());
-                victim.suffer(fault)
-            })
-        });
+        let suffered = match broker.as_mut() {
+            Some(broker) if options.cluster => {
+                cluster::run(&disturbed, broker, options.faults, rng)
+            }
+            broker => {
+                let plan = faults::plan(options.faults, kafka.is_some(), &mut rng);
+                let victim = Victim::start(&disturbed, broker, rng);
+                victim
+                    .and_then(|mut victim| faults::suffer_each(plan, |fault| victim.suffer(fault)))
+            }
+        };
         is_over.store(true, Ordering::Relaxed);
         suffered.and(trading.join().expect("the load panicked"))
     })?;

@@ -26,7 +26,7 @@ Examples:
   freshet run orders.sql
   freshet run orders.sql --format csv > sales.csv
   freshet run orders.sql --kafka localhost:9092 --follow
-  freshet run orders.sql --peers one:2101,two:2101 --index 0
+  freshet run orders.sql --peers one:2101,two:2101 --index 0 --peer-secret secret
   echo 'SHOW TOPICS;' | freshet run - --kafka localhost:9092";
 
 const TEST_EXAMPLES: &str = "\
@@ -128,6 +128,9 @@ pub struct EngineArgs {
     /// This process's place among --peers, from 0. Process 0 prints the results
     #[arg(long, value_name = "I", requires = "peers")]
     pub index: Option<usize>,
+    /// A file with the secret that a cluster's processes share. Needed off loopback
+    #[arg(long, value_name = "FILE")]
+    pub peer_secret: Option<PathBuf>,
     #[command(flatten)]
     pub settings: SettingArgs,
 }

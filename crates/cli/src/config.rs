@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use freshet_engine::{Config, Topics};
+use freshet_engine::{Config, Secret, Topics};
 use freshet_sql::Settings;
 use java_properties::PropertiesIter;
 
@@ -23,6 +23,7 @@ impl EngineArgs {
             workers: self.workers.unwrap_or(default.workers),
             peers: self.peers,
             index,
+            peer_secret: self.peer_secret.as_deref().map(secret).transpose()?,
             topics: self.kafka.map_or(Topics::Embedded, Topics::Kafka),
             data_dir: self.data_dir,
             checkpoints: self.checkpoints,
@@ -56,6 +57,12 @@ impl SettingArgs {
         }
         Ok(settings)
     }
+}
+
+fn secret(path: &Path) -> Result<Secret> {
+    let secret = std::fs::read(path).map_err(|error| error.to_string());
+    let secret = secret.and_then(|bytes| Secret::new(&bytes));
+    secret.map_err(|why| Failure::usage(format_args!("{}: {why}", path.display())))
 }
 
 fn properties(path: &Path) -> Result<Vec<(String, String)>> {

@@ -56,7 +56,7 @@ fn hide_network_panics() {
     let show = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         let message = panic.payload_as_str().unwrap_or_default();
-        let signs = ["timely communication error", "MergeQueue poisoned"];
+        let signs = ["MergeQueue poisoned", "Send thread panic", "Recv thread panic"];
         if !signs.iter().any(|sign| message.contains(sign)) {
             show(panic);
         }

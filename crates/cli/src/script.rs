@@ -45,6 +45,11 @@ impl Script {
         Ok(Self { path: path.into(), text: read_text(path)?, depth: 0 })
     }
 
+    /// Tells it from other scripts.
+    pub fn fingerprint(&self) -> String {
+        format!("the one with checksum {:08x}", crc32fast::hash(self.text.as_bytes()))
+    }
+
     /// What was typed at a prompt.
     pub fn typed(text: String) -> Self {
         Self { path: STDIN.into(), text, depth: 0 }

@@ -10,8 +10,10 @@ use freshet_connectors::log::{Durability, EmbeddedLog, KafkaLog, Log};
 use freshet_formats::registry::{EmbeddedRegistry, HttpRegistry, Registry};
 use freshet_sql::{Catalog, Change, QueryEntry, Setting, Settings};
 
-use crate::runtime::{Inventory, Runtime, RuntimeConfig};
-use crate::{Error, Result, Session};
+use crate::runtime::network::Terms;
+use crate::runtime::{Credentials, Inventory, Runtime, RuntimeConfig};
+use crate::service::{Member, Term};
+use crate::{Error, Result, Secret, Session};
 
 #[derive(Clone)]
 pub struct Config {
@@ -21,6 +23,8 @@ pub struct Config {
     pub peers: Vec<String>,
     /// This process's place among `peers`.
     pub index: usize,
+    /// Without it, peers can meet only on loopback.
+    pub peer_secret: Option<Secret>,
     pub topics: Topics,
     /// Holds the catalog, the queries' state, and the embedded log and registry. Without it they
     /// last as long as the engine.
@@ -55,6 +59,7 @@ impl Default for Config {
             workers: std::thread::available_parallelism().map_or(1, NonZero::get),
             peers: Vec::new(),
             index: 0,
+            peer_secret: None,
             topics: Topics::Embedded,
             data_dir: None,
             checkpoints: None,
@@ -79,14 +84,39 @@ fn available_memory() -> usize {
 }
 
 impl Config {
-    fn runtime(&self) -> Result<RuntimeConfig> {
+    pub(crate) fn credentials(&self) -> Credentials {
+        let log = match (&self.topics, &self.data_dir) {
+            (Topics::Kafka(_), Some(_)) => "Kafka with a data directory",
+            (Topics::Kafka(_), None) => "Kafka",
+            _ => "the embedded log",
+        };
+        let terms = [
+            ("version", env!("CARGO_PKG_VERSION").to_owned()),
+            ("--service-id", self.service_id.clone()),
+            ("--workers", self.workers.to_string()),
+            ("--checkpoints", self.checkpoints.clone().unwrap_or("not given".into())),
+            ("number of --peers", self.peers.len().to_string()),
+            ("log", log.to_owned()),
+        ];
+        let terms = Terms::from(terms.map(|(name, value)| (name.to_owned(), value)));
+        Credentials { secret: self.peer_secret.clone(), terms }
+    }
+
+    pub(crate) fn failure_timeout(&self) -> Duration {
+        Duration::from_millis(self.settings.count(&Setting::SESSION_TIMEOUT).unwrap_or_default())
+    }
+
+    pub(crate) fn runtime(&self, term: Option<&Term>) -> Result<RuntimeConfig> {
         let interval = self.settings.count(&Setting::COMMIT_INTERVAL);
         Ok(RuntimeConfig {
             workers: self.workers,
             peers: self.peers.clone(),
             index: self.index,
+            credentials: self.credentials(),
+            failure_timeout: self.failure_timeout(),
+            seat: term.map(|term| term.seat.clone()),
             // The log comes first: its lock keeps other engines out of the directory.
-            log: self.open_log()?,
+            log: term.map_or_else(|| self.open_log(), |term| Ok(Arc::clone(&term.log)))?,
             kafka: matches!(self.topics, Topics::Kafka(_)),
             registry: self.open_registry()?,
             data_dir: self.data_dir.clone(),
@@ -151,6 +181,7 @@ struct Shared {
     /// What sessions start from.
     settings: Mutex<Settings>,
     following: AtomicBool,
+    term: Option<Term>,
 }
 
 /// The right to change the catalog.
@@ -162,7 +193,11 @@ pub(crate) struct Changer<'a> {
 impl Engine {
     /// Starts process 0, which is the one that takes statements.
     pub fn open(config: Config) -> Result<Self> {
-        let started = config.runtime()?;
+        Self::open_for(config, None)
+    }
+
+    pub(crate) fn open_for(config: Config, term: Option<Term>) -> Result<Self> {
+        let started = config.runtime(term.as_ref())?;
         let (log, registry) = (Arc::clone(&started.log), started.registry.clone());
         let runtime = Runtime::start(started)?;
         let mut catalog = runtime.recover()?.unwrap_or_else(|| Catalog::new(&config.service_id));
@@ -177,12 +212,23 @@ impl Engine {
             settings: Mutex::new(config.settings.clone()),
             following: AtomicBool::new(false),
             config,
+            term,
         })))
     }
 
     /// Runs any other process, until process 0 is done.
     pub fn serve(config: &Config) -> Result<()> {
-        Ok(Runtime::serve(config.runtime()?)?)
+        Ok(Runtime::serve(config.runtime(None)?)?)
+    }
+
+    /// The processes of the cluster: those that work, in order, and then those that do not.
+    pub fn members(&self) -> Result<Vec<Member>> {
+        Ok(Member::all(self.config(), self.0.term.as_ref(), self.runtime().shares()?))
+    }
+
+    /// Whether other servers can share this engine's work.
+    pub fn is_clustered(&self) -> bool {
+        self.0.term.is_some()
     }
 
     pub fn session(&self) -> Session {

@@ -6,10 +6,12 @@
 mod engine;
 mod error;
 pub mod runtime;
+pub mod service;
 mod session;
 
 pub use engine::{Config, Engine, Topics};
 pub use error::{Error, Result};
+pub use runtime::network::Secret;
 pub use session::{
     Answer, Done, FileAccess, Lookup, Outcome, Prepared, Print, Printed, Rehearsal, Session,
     Writes, report,

@@ -66,6 +66,12 @@ impl Config {
         self
     }
 
+    /// What the peers prove to each other that they know. Without it they can meet only on loopback.
+    pub fn peer_secret(mut self, secret: crate::Secret) -> Self {
+        self.engine.peer_secret = Some(secret);
+        self
+    }
+
     /// Changes one of SQL's settings, such as `security.protocol`.
     pub fn set(mut self, name: &str, value: &str) -> Self {
         self.settings.push((name.to_owned(), value.to_owned()));

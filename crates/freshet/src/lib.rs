@@ -22,6 +22,7 @@ mod window;
 pub use app::{App, Config};
 pub use driver::TestDriver;
 pub use error::{Error, Result};
+pub use freshet_engine::Secret;
 pub use grouped::Grouped;
 pub use process::{Event, Keyed, Timer};
 pub use stream::{JoinWindow, Stream};

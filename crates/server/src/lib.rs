@@ -11,13 +11,15 @@ mod listen;
 mod postgres;
 mod results;
 mod server;
+mod switchboard;
 mod users;
 
 pub use client::{Client, Error};
 pub use config::{Config, Limits, Tls};
-pub use listen::{Endpoint, Stopper};
+pub use listen::{Endpoint, Listening, Stopper};
 pub use results::{Batch, Results, Row};
 pub use server::Server;
+pub use switchboard::Switchboard;
 pub use users::{Role, User, Users, Verifier};
 
 /// Why the server cannot start, or the users cannot be read or saved, in words for the operator.

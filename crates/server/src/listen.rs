@@ -1,29 +1,34 @@
 //! The sockets, and the threads that serve them.
 
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use freshet_engine::Engine;
-use freshet_engine::runtime::QueryLimits;
-use tokio::net::TcpStream;
+use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::http::Http;
-use crate::postgres::Postgres;
-use crate::{Config, Server, SetupError};
+use crate::switchboard::Protocol;
+use crate::{Config, SetupError, Switchboard};
 
 /// Planning recurses, as deeply as a statement may nest. Only the pages that are used cost memory.
 pub(crate) const STACK_BYTES: usize = 256 << 20;
-/// How long connections get to finish once the server is stopping.
-const GRACE: Duration = Duration::from_secs(5);
 
 /// A server that has its ports, but answers nobody yet.
 pub struct Endpoint {
     config: Config,
     http: TcpListener,
     postgres: TcpListener,
+    stopping: CancellationToken,
+}
+
+/// A server that takes connections, for whoever its switchboard is told of.
+pub struct Listening {
+    pub switchboard: Switchboard,
+    runtime: Runtime,
+    addresses: [SocketAddr; 2],
+    announced: Once,
     stopping: CancellationToken,
 }
 
@@ -55,28 +60,51 @@ impl Endpoint {
 
     /// Serves an engine that is following, until it is told to stop.
     pub fn serve(self, engine: Engine) -> std::io::Result<()> {
-        let (bytes, time) = (self.config.limits.query_bytes, self.config.limits.query_time);
-        engine.runtime().limit_queries(QueryLimits { bytes, time });
+        let listening = self.listen()?;
+        listening.switchboard.answer(engine);
+        listening.announce();
+        listening.runtime.block_on(listening.stopping.cancelled());
+        listening.close();
+        Ok(())
+    }
+
+    pub fn listen(self) -> std::io::Result<Listening> {
         let Self { config, http, postgres, stopping } = self;
-        let (http_address, pg_address) = (http.local_addr()?, postgres.local_addr()?);
-        let (feeds, push_queries) = Default::default();
-        let server = Arc::new(Server { engine, config, stopping, feeds, push_queries });
+        let (addresses, most) =
+            ([http.local_addr()?, postgres.local_addr()?], config.limits.connections);
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .thread_name("server")
             .thread_stack_size(STACK_BYTES)
             .enable_all()
             .build()?;
-        tracing::info!(http = %http_address, postgres = %pg_address, "listening");
-        let rest = Http::new(&server);
-        let pg = Postgres::new(&server);
-        let served = runtime.block_on(async {
-            tokio::try_join!(
-                accept(&server, http, |stream| rest.clone().serve(stream)),
-                accept(&server, postgres, |stream| pg.clone().serve(stream)),
-            )
-        });
-        runtime.shutdown_background();
-        served.map(drop)
+        let switchboard =
+            Switchboard::new(config.into(), stopping.clone(), runtime.handle().clone());
+        for (listener, protocol) in [(http, Protocol::Http), (postgres, Protocol::Postgres)] {
+            let _runtime = runtime.enter();
+            let listener = tokio::net::TcpListener::from_std(listener)?;
+            let accepting = accept(listener, protocol, most, switchboard.clone());
+            runtime.spawn(stopping.clone().run_until_cancelled_owned(accepting));
+        }
+        Ok(Listening { switchboard, runtime, addresses, announced: Once::new(), stopping })
+    }
+}
+
+impl Listening {
+    /// Logs the addresses, the first time that clients can be answered.
+    pub fn announce(&self) {
+        let [http, postgres] = self.addresses;
+        self.announced.call_once(|| tracing::info!(%http, %postgres, "listening"));
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
+    /// Gives the connections a little time to finish.
+    pub fn close(self) {
+        self.stopping.cancel();
+        self.switchboard.hold();
+        self.runtime.shutdown_background();
     }
 }
 
@@ -99,20 +127,20 @@ fn bind(address: &str, config: &Config) -> Result<TcpListener, SetupError> {
     Ok(listener)
 }
 
-/// Gives each connection a task, until the server stops. One beyond the limit is closed at once.
-async fn accept<F: Future<Output = ()> + Send + 'static>(
-    server: &Server,
-    listener: TcpListener,
-    serve: impl Fn(TcpStream) -> F,
-) -> std::io::Result<()> {
-    let listener = tokio::net::TcpListener::from_std(listener)?;
-    let most = server.config.limits.connections;
+/// Gives each connection a task. One beyond the limit is closed at once.
+async fn accept(
+    listener: tokio::net::TcpListener,
+    protocol: Protocol,
+    most: usize,
+    switchboard: Switchboard,
+) {
     let places = Arc::new(Semaphore::new(most));
-    while let Some(accepted) = server.stopping.run_until_cancelled(listener.accept()).await {
+    loop {
+        let accepted = listener.accept().await;
         match (accepted, Arc::clone(&places).try_acquire_owned()) {
             (Ok((stream, _)), Ok(place)) => {
                 drop(stream.set_nodelay(true));
-                let connection = serve(stream);
+                let connection = switchboard.clone().connect(protocol, stream, true);
                 tokio::spawn(async move {
                     connection.await;
                     drop(place);
@@ -126,7 +154,4 @@ async fn accept<F: Future<Output = ()> + Send + 'static>(
             }
         }
     }
-    drop(listener);
-    drop(tokio::time::timeout(GRACE, places.acquire_many(most as u32)).await);
-    Ok(())
 }

@@ -10,9 +10,11 @@ use crate::{Client, Config, Role};
 
 pub struct Server {
     pub engine: Engine,
-    pub config: Config,
-    /// Cancelled when the server begins to stop.
+    pub config: Arc<Config>,
+    /// Cancelled when the server begins to stop, or to hand its engine over.
     pub stopping: CancellationToken,
+    /// Cancelling it stops the process.
+    pub(crate) exit: CancellationToken,
     pub(crate) feeds: Feeds,
     pub(crate) push_queries: PushQueries,
 }

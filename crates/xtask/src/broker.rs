@@ -52,10 +52,15 @@ pub struct Broker {
 impl Broker {
     /// Starts a broker on free ports, and waits until it serves clients.
     pub fn start() -> Result<Self> {
+        Self::start_on("127.0.0.1")
+    }
+
+    /// For a network of the caller's own.
+    pub fn start_on(host: &str) -> Result<Self> {
         let classpath = kafka_classpath()?;
         let directory = TempDir::with_prefix_in("broker-", root().join("target"))?;
         let properties = directory.path().join("properties");
-        let ports = [(); 4].map(|()| TcpListener::bind("127.0.0.1:0"));
+        let ports = [(); 4].map(|()| TcpListener::bind((host, 0)));
         let ports = ports.into_iter().collect::<Result<Vec<_>, _>>()?;
         let address = |index: usize| ports[index].local_addr().map(|address| address.to_string());
         let [plain, sasl, mutual, controller] =

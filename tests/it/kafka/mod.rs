@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod client;
+mod cluster;
 mod library;
 mod peers;
 mod recovery;

@@ -47,8 +47,16 @@ public final class Main {
     Thread.setDefaultUncaughtExceptionHandler((thread, error) -> fail(error));
     Main main = new Main(args);
     if (args[6].isEmpty()) {
-      // A static member takes over at once, without waiting for the killed one's session to end.
-      main.settings.put("consumer.group.instance.id", "only");
+      String failureTimeout = System.getenv("STREAMS_FAILURE_TIMEOUT_MS");
+      if (failureTimeout == null) {
+        // A static member takes over at once, without waiting for the killed one's session to end.
+        main.settings.put("consumer.group.instance.id", "only");
+      } else {
+        main.settings.put("consumer.session.timeout.ms", failureTimeout);
+        main.settings.put("num.standby.replicas", 1);
+        // The least allowed.
+        main.settings.put("probing.rebalance.interval.ms", 60_000);
+      }
       main.start(args[5], new Stopwatch(false));
       Thread.currentThread().join();
     }

@@ -4,6 +4,7 @@ pub mod builder;
 mod checkpoints;
 mod dashboard;
 mod eviction;
+mod failover;
 mod formats;
 mod functions;
 mod large_state;
@@ -30,6 +31,7 @@ pub const ALL: &[(&str, Benchmark)] = &[
     ("processes", scripts::processes),
     ("checkpoints", checkpoints::cost),
     ("restart", checkpoints::restart),
+    ("failover", failover::run),
     ("latency", latency::run),
     ("large-state", large_state::run),
     ("subscribers", server::subscribers),

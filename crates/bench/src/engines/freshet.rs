@@ -51,6 +51,15 @@ pub fn service_with_defaults(job: &Job<'_>, output: &str, scratch: &Path) -> Res
     Ok(command)
 }
 
+/// As [`service`], but joins the others that write this output.
+pub fn server(job: &Job<'_>, output: &str, scratch: &Path) -> Result<Command> {
+    let run = job_command(job, output, job.options.workers.get())?;
+    let mut command = Command::new(run.get_program());
+    command.args(["server", "--listen=127.0.0.1:0", "--pg-listen=127.0.0.1:0", "--script"]);
+    command.args(run.get_args().skip(1)).arg("--data-dir").arg(scratch);
+    Ok(with_commit_interval(command))
+}
+
 fn with_commit_interval(mut command: Command) -> Command {
     command.args(["--set", &format!("commit.interval.ms={COMMIT_INTERVAL_MS}")]);
     command

@@ -34,6 +34,8 @@ pub struct ServerArgs {
     #[command(flatten)]
     pub limits: LimitArgs,
     #[command(flatten)]
+    pub cluster: ClusterArgs,
+    #[command(flatten)]
     pub engine: EngineArgs,
 }
 
@@ -55,6 +57,18 @@ pub struct AccessArgs {
     /// A host name that HTTP clients reach the server by. May be repeated
     #[arg(long, value_name = "NAME")]
     pub allow_host: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClusterArgs {
+    /// Where the other servers with this --service-id reach this one
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:0")]
+    #[arg(requires = "kafka", conflicts_with = "peers")]
+    pub peer_listen: String,
+    /// Keep a copy of the state, and work only in place of a server that has gone
+    #[arg(long, requires = "kafka", conflicts_with = "peers")]
+    pub standby: bool,
 }
 
 #[derive(Args)]

@@ -1,6 +1,7 @@
 //! `freshet server`, and the users that it admits.
 
 mod args;
+mod host;
 mod user;
 
 use std::io::IsTerminal;
@@ -8,7 +9,7 @@ use std::thread;
 use std::time::Duration;
 
 pub use args::{ServerArgs, UserArgs};
-use freshet_engine::{Config, Engine, Outcome, Session};
+use freshet_engine::{Config, Engine, Outcome, Session, Topics};
 use freshet_server::{Endpoint, Limits, SetupError, Stopper, Tls, Users};
 use freshet_sql::Catalog;
 use freshet_sql::ast::{DashboardAction, Statement};
@@ -26,12 +27,8 @@ const USERS_FILE: &str = "users.json";
 
 pub fn server(args: ServerArgs) -> Result<Exit> {
     start_logging(args.log_level);
-    let ServerArgs { listen, pg_listen, script, engine, access, limits, .. } = args;
+    let ServerArgs { listen, pg_listen, script, engine, access, limits, cluster, .. } = args;
     let mut config = Config { follow: true, ..engine.config()? };
-    if config.index > 0 {
-        Engine::serve(&config)?;
-        return Ok(Exit::Done);
-    }
     let data_dir = config.data_dir.get_or_insert_with(|| DATA_DIR.into());
     let users = Users::load(access.users.as_ref().unwrap_or(&data_dir.join(USERS_FILE)))?;
     if let Some(path) = access.users.as_ref().filter(|_| users.is_empty()) {
@@ -40,6 +37,8 @@ pub fn server(args: ServerArgs) -> Result<Exit> {
     let tls =
         access.tls_cert.map(|cert| Tls::load(&cert, access.tls_key.as_ref().unwrap_or(&cert)));
     let script = script.as_deref().map(Script::read).transpose()?;
+    let on = |is_on| if is_on { "on" } else { "off" }.to_owned();
+    let terms = vec![("login", on(!users.is_empty())), ("TLS", on(tls.is_some()))];
     // Each connection and each partition takes a file descriptor, and many systems start at 1,024.
     raise_file_limit();
     let endpoint = Endpoint::bind(freshet_server::Config {
@@ -57,17 +56,28 @@ pub fn server(args: ServerArgs) -> Result<Exit> {
             client_patience: Duration::from_secs(limits.client_timeout.into()),
         },
     })?;
-    let engine = Engine::open(config)?;
-    stop_on_signals(endpoint.stopper())?;
-    if let Some(script) = script {
-        let (mut session, recovered) = (engine.session(), engine.catalog().clone());
-        join(spawn_statements(move || run_script(&mut session, &script, &recovered))?)?;
+    if matches!(config.topics, Topics::Kafka(_)) {
+        stop_on_signals(endpoint.stopper())?;
+        host::serve(config, endpoint, script, cluster, terms)?;
+    } else {
+        let engine = Engine::open(config)?;
+        stop_on_signals(endpoint.stopper())?;
+        let own = engine.clone();
+        join(spawn_statements(move || prepare(&own, script.as_ref()))?)?;
+        endpoint.serve(engine.clone()).map_err(Failure::failed)?;
+        engine.runtime().close()?;
     }
-    engine.follow()?;
-    endpoint.serve(engine.clone()).map_err(Failure::failed)?;
-    engine.runtime().close()?;
     tracing::info!("stopped");
     Ok(Exit::Done)
+}
+
+/// Makes an engine that has recovered ready for clients.
+fn prepare(engine: &Engine, script: Option<&Script>) -> Result<()> {
+    if let Some(script) = script {
+        let recovered = engine.catalog().clone();
+        run_script(&mut engine.session(), script, &recovered)?;
+    }
+    Ok(engine.follow()?)
 }
 
 fn run_script(session: &mut Session, script: &Script, recovered: &Catalog) -> Result<()> {

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 pub use embedded::{Durability, EmbeddedLog};
 pub use error::{Error, ErrorKind, Result};
-pub use kafka::KafkaLog;
+pub use kafka::{KafkaLog, Membership};
 pub use partitioner::partition_for;
 
 /// A set of topics.

@@ -7,6 +7,7 @@
 mod cluster;
 mod committer;
 mod coordinator;
+pub(crate) mod network;
 mod process;
 mod protocol;
 mod record;
@@ -32,9 +33,15 @@ pub use freshet_dataflow::{Cause, QueryLimits};
 use freshet_formats::registry::Registry;
 use freshet_plan::{Query, QueryId, Relation, RelationId};
 use freshet_sql::{Catalog, Change, Insert};
+pub use network::{Credentials, Seat, Traffic};
 use process::Process;
+pub(crate) use process::{lock, random};
 pub use results::{Polled, ResultRow, RowBatch, Rows};
-pub use status::{Holder, Progress, QueryState, QueryStatus, SetAside, SetAsideRecord, Status};
+pub use status::{
+    Holder, Progress, QueryState, QueryStatus, SetAside, SetAsideRecord, Share, Status,
+};
+pub(crate) use store::Replica;
+pub(crate) use store::journal::{create_topic, topic_name};
 pub use watch::{Sight, Watch};
 
 /// Why the runtime could not do what it was asked, in words for the user.
@@ -43,7 +50,7 @@ pub use watch::{Sight, Watch};
 pub struct Failure(pub String);
 
 impl Failure {
-    fn of(error: impl ToString) -> Self {
+    pub(crate) fn of(error: impl ToString) -> Self {
         Self(error.to_string())
     }
 
@@ -69,6 +76,11 @@ pub struct RuntimeConfig {
     pub peers: Vec<String>,
     /// This process's place among `peers`.
     pub index: usize,
+    pub credentials: Credentials,
+    /// How long another process may be silent.
+    pub failure_timeout: Duration,
+    /// Set in a server.
+    pub seat: Option<Seat>,
     pub log: Arc<dyn Log>,
     /// The log is Kafka, which every process can reach. Otherwise only process 0 uses it.
     pub kafka: bool,
@@ -283,6 +295,16 @@ impl Runtime {
         self.ask(Event::Peek, |coordinator| Ok(coordinator.status()))
     }
 
+    /// What each process holds. It answers at once, even during an epoch.
+    pub fn shares(&self) -> Result<Vec<Share>> {
+        self.ask(Event::Peek, |coordinator| Ok(coordinator.shares()))
+    }
+
+    /// Why the engine has stopped by itself, if it has.
+    pub fn failure(&self) -> Option<Failure> {
+        self.process.failure()
+    }
+
     /// Drains all inputs, then [closes](Self::close).
     pub fn finish(&self) -> Result<Status> {
         self.end_input()?;
@@ -362,7 +384,8 @@ impl Runtime {
         answer.recv().unwrap_or_else(|_| Err(self.process.failure_or_stop()))
     }
 
-    fn stop(&self) {
+    /// Ends the threads, with no last commit.
+    pub(crate) fn stop(&self) {
         let threads = self.threads.lock().ok().and_then(|mut threads| threads.take());
         if let Some(threads) = threads {
             self.process.begin_stop();

@@ -1,6 +1,6 @@
 //! What the threads of one process share.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -12,6 +12,7 @@ use freshet_plan::RelationId;
 
 use super::committer::Work;
 use super::coordinator::Event;
+use super::network::Lines;
 use super::protocol::{Command, Report};
 use super::source_file::OpenFiles;
 use super::store::Store;
@@ -42,16 +43,21 @@ impl Mailbox {
     }
 }
 
+pub type Views = HashMap<RelationId, Arc<[View]>>;
+
 pub struct Process {
     pub config: RuntimeConfig,
     /// Set if state is saved.
     pub store: Option<Arc<Store>>,
+    pub lines: Arc<Lines>,
     pub workers: Vec<Mailbox>,
     pub committer: Sender<Work>,
     pub recent: Mutex<Recent>,
     pub open_files: Mutex<OpenFiles>,
     /// Each table's parts on this process, as of the last commit.
-    pub views: Mutex<HashMap<RelationId, Arc<[View]>>>,
+    pub views: Mutex<Views>,
+    /// Those of the epochs that this process has committed, but another may not have.
+    pub staged: Mutex<VecDeque<(u64, Views)>>,
     pub query_limits: OnceLock<QueryLimits>,
     /// Set on process 0.
     coordinator: Option<Sender<Event>>,
@@ -78,6 +84,7 @@ impl Process {
     pub fn new(
         config: RuntimeConfig,
         store: Option<Store>,
+        lines: Arc<Lines>,
         workers: Vec<Mailbox>,
         committer: Sender<Work>,
         coordinator: Option<Sender<Event>>,
@@ -85,11 +92,13 @@ impl Process {
         Self {
             config,
             store: store.map(Arc::new),
+            lines,
             workers,
             committer,
             recent: Mutex::default(),
             open_files: Mutex::default(),
             views: Mutex::default(),
+            staged: Mutex::default(),
             query_limits: OnceLock::new(),
             coordinator,
             stepped_clock: wall_clock().into(),
@@ -108,8 +117,27 @@ impl Process {
     }
 
     /// The first this many workers can reach the log.
-    pub fn log_workers(&self) -> usize {
+    fn log_workers(&self) -> usize {
         if self.config.kafka { self.all_workers() } else { self.config.workers }
+    }
+
+    /// The worker that reads a partition. Topics with few do not all fall to the first.
+    pub fn reader_of(&self, relation: RelationId, partition: u32) -> usize {
+        (partition as usize + relation.0 as usize) % self.log_workers()
+    }
+
+    /// Shows readers the tables of the commits up to this epoch, all at once.
+    pub fn show(&self, epoch: u64) {
+        let mut staged = lock(&self.staged);
+        let mut views = lock(&self.views);
+        while let Some((_, changed)) = staged.pop_front_if(|(own, _)| *own <= epoch) {
+            views.extend(changed);
+        }
+    }
+
+    pub fn forget_table(&self, relation: RelationId) {
+        lock(&self.staged).iter_mut().for_each(|(_, views)| drop(views.remove(&relation)));
+        lock(&self.views).remove(&relation);
     }
 
     /// The first this many workers write to it. Saved state is committed by process 0 alone, and
@@ -155,6 +183,7 @@ impl Process {
     pub fn note_failure(&self, failure: Failure) {
         self.failure.get_or_init(|| failure);
         self.begin_stop();
+        self.config.seat.iter().for_each(|seat| (seat.on_failure)());
     }
 
     pub fn failure(&self) -> Option<Failure> {

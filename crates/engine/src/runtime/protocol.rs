@@ -15,6 +15,7 @@ use freshet_dataflow::{
 use freshet_plan::{Relation, RelationId};
 use serde::{Deserialize, Serialize};
 
+use super::Traffic;
 use super::record::Origin;
 use super::store::manifest::{Recipe, Stored};
 
@@ -102,9 +103,11 @@ pub enum Command {
         /// Set if the epoch ends a commit, to the dataflows whose state that saves.
         commit: Option<Vec<DataflowId>>,
     },
-    /// Reads a table in the other processes.
+    /// Every process has committed this epoch.
+    Show(u64),
+    /// Reads tables in the other processes.
     Read {
-        read: Read,
+        reads: Vec<Read>,
         now: i64,
     },
     Stop {
@@ -173,10 +176,7 @@ pub enum Report {
         process: usize,
         epoch: u64,
     },
-    Rows {
-        rows: Chunk,
-        faults: Vec<Fault>,
-    },
+    Rows(Vec<(Chunk, Vec<Fault>)>),
     /// Work is held up by something outside, or with `None` no longer is.
     Stalled(Option<String>),
     Failed(String),
@@ -235,10 +235,19 @@ pub struct Reached {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Done {
+    pub load: Load,
     pub standings: Vec<Standing>,
     pub faults: Vec<Flaw>,
     pub written: Vec<Written>,
     pub results: Vec<(DataflowId, Chunk)>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Load {
+    pub worker: usize,
+    pub state_bytes: u64,
+    /// By the worker's process.
+    pub received: Traffic,
 }
 
 /// A fault, with the record behind it if the worker still has that.

@@ -13,8 +13,7 @@ use freshet_plan::{Column, Kind, Node, Plan, Select, Start};
 
 use super::cluster::STACK_BYTES;
 use super::committer::OutputFile;
-use super::coordinator::Scope;
-use super::process::lock;
+use super::coordinator::{Gathered, Scope};
 use super::results::{Rows, subscribe};
 use super::sorting::{Sorted, Sorter};
 use super::source_file::location;
@@ -103,10 +102,12 @@ impl Runtime {
         read: &Read,
         adder: &(dyn Fn() -> Result<Adder<'a>> + Sync),
     ) -> Result<Option<(Sorted, Option<String>)>> {
-        let Some(views) = lock(&self.process.views).get(&read.relation).cloned() else {
+        let now = self.now();
+        let Some(Gathered { own: Some(views), rows, mut faults }) =
+            self.gather(&[read], now)?.pop()
+        else {
             return Ok(None);
         };
-        let now = self.now();
         let fill = |reading: Reading<'_>| {
             let (mut sorter, mut add) = (Sorter::of_table(select), adder()?);
             let faults = reading.run(now, &mut |row, count| add(&mut sorter, row, count));
@@ -126,19 +127,26 @@ impl Runtime {
                 ends.map(|end| end.unwrap_or_else(|cause| panic::resume_unwind(cause))).collect()
             }),
         };
-        let (sorters, faults): (Vec<_>, Vec<_>) = filled?.into_iter().unzip();
-        let faults: Vec<_> = faults.into_iter().flatten().collect();
+        let (sorters, own_faults): (Vec<_>, Vec<_>) = filled?.into_iter().unzip();
+        faults.extend(own_faults.into_iter().flatten());
         let (mut others, mut fault) = (Sorter::of_table(select), None);
-        if self.process.processes() > 1 || !faults.is_empty() {
-            let (read, mut add) = (read.clone(), adder()?);
-            let remote;
-            (remote, fault) =
-                self.call(move |coordinator| coordinator.complete_read(read, now, faults))?;
-            for chunk in &remote {
-                Sorter::unpack(chunk, |row, count| add(&mut others, row, count));
-            }
+        for chunk in &rows {
+            let mut add = adder()?;
+            Sorter::unpack(chunk, |row, count| add(&mut others, row, count));
+        }
+        if !faults.is_empty() {
+            fault = self.call(|coordinator| coordinator.log_read_faults(faults))?;
         }
         Ok(Some((others.finish(sorters), fault)))
+    }
+
+    /// The tables of these reads, all at one commit.
+    pub(super) fn gather(&self, reads: &[&Read], now: i64) -> Result<Vec<Gathered>> {
+        if self.process.processes() == 1 {
+            return Ok(Gathered::own(&self.process, reads));
+        }
+        let reads = reads.iter().copied().cloned().collect();
+        self.call(move |coordinator| coordinator.gather(reads, now))
     }
 
     /// A table's file holds its rows as they are at the end, in key order.

@@ -1,9 +1,11 @@
 //! What the runtime tells about itself.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use freshet_dataflow::{Cause, StageMetrics};
 use freshet_plan::QueryId;
+
+use super::Traffic;
 
 #[derive(Clone, Debug, Default)]
 pub struct Status {
@@ -89,4 +91,16 @@ pub struct SetAsideRecord {
     pub place: String,
     pub reason: String,
     pub content: String,
+}
+
+/// One process's part of the work.
+#[derive(Clone, Debug, Default)]
+pub struct Share {
+    /// Those that it reads, by topic.
+    pub partitions: BTreeMap<String, BTreeSet<u32>>,
+    /// Records in them that have not been read.
+    pub lag: u64,
+    pub state_bytes: u64,
+    /// Since the cluster last formed.
+    pub received: Traffic,
 }

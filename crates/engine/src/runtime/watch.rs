@@ -9,7 +9,7 @@ use freshet_data::Datum;
 use freshet_dataflow::{Read, View};
 use freshet_plan::{Column, Select};
 
-use super::coordinator::{Event, Scope};
+use super::coordinator::{Event, Gathered, Scope};
 use super::process::lock;
 use super::results::{Rows, Subscription, subscribe};
 use super::sorting::Sorter;
@@ -70,26 +70,29 @@ impl Runtime {
 
     /// For each watch, its result as of the last commit, or `None` if that is what it gave before.
     pub fn look(&self, watches: &mut [&mut Watch]) -> Vec<Result<Option<Sight>>> {
-        let views = lock(&self.process.views);
-        let tables: Vec<_> = watches.iter().map(|w| views.get(&w.read.relation).cloned()).collect();
-        drop(views);
         let now = self.now();
-        let look = |(watch, table): (&mut &mut Watch, Option<Arc<[View]>>)| {
+        let tables = match self.gather(&Vec::from_iter(watches.iter().map(|w| &w.read)), now) {
+            Ok(tables) => tables,
+            Err(failure) => return watches.iter().map(|_| Err(failure.clone())).collect(),
+        };
+        let look = |(watch, mut gathered): (&mut &mut Watch, Gathered)| {
             if let Some(dataflow) = watch.subscription.dataflow {
                 self.ask(Event::Peek, move |coordinator| coordinator.check_dataflow(dataflow))?;
             }
-            let table = table.unwrap_or_default();
+            let table = gathered.own.take().unwrap_or_default();
             let last = watch.last_read.replace(Arc::clone(&table));
             let is_same = last.is_some_and(|last| {
                 Arc::ptr_eq(&last, &table) || last.is_empty() && table.is_empty()
             });
-            (watch.is_volatile || !is_same).then(|| self.scan(watch, &table, now)).transpose()
+            Ok((watch.is_volatile || !is_same).then(|| watch.scan(&table, gathered, now)))
         };
         watches.iter_mut().zip(tables).map(look).collect()
     }
+}
 
-    fn scan(&self, watch: &Watch, table: &[View], now: i64) -> Result<Sight> {
-        let Watch { select, read, limit, .. } = watch;
+impl Watch {
+    fn scan(&self, table: &[View], mut others: Gathered, now: i64) -> Sight {
+        let Watch { select, read, limit, .. } = self;
         let mut sorter = Sorter::of_table(select);
         let mut total = 0;
         let mut take = |row: &[Datum<'_>], count: i64| {
@@ -97,14 +100,10 @@ impl Runtime {
             sorter.add(row, count);
         };
         // These stay out of the processing log, which would get them again with every look.
-        let fault = View::read(table, read, now, &mut take).pop().map(|fault| fault.reason);
-        if self.process.processes() > 1 {
-            let read = read.clone();
-            for chunk in self.call(move |own| own.complete_read(read, now, Vec::new()))?.0 {
-                Sorter::unpack(&chunk, &mut take);
-            }
-        }
+        others.faults.extend(View::read(table, read, now, &mut take));
+        others.rows.iter().for_each(|chunk| Sorter::unpack(chunk, &mut take));
+        let fault = others.faults.pop().map(|fault| fault.reason);
         let total = total.saturating_sub(select.offset).min(*limit);
-        Ok(Sight { rows: Rows::ready(select, Some(sorter.finish(Vec::new()))), total, fault })
+        Sight { rows: Rows::ready(select, Some(sorter.finish(Vec::new()))), total, fault }
     }
 }

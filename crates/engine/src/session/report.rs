@@ -9,6 +9,7 @@ use freshet_sql::{Dashboard, RelationEntry, ShownSetting};
 pub use super::functions::FunctionFacts;
 pub use super::table::Table;
 use crate::runtime::QueryStatus;
+use crate::service::Member;
 
 #[derive(Clone)]
 pub enum Report {
@@ -18,6 +19,7 @@ pub enum Report {
     Descriptions(Vec<Description>),
     Queries(Vec<RunningQuery>),
     Watermarks(Vec<QueryStatus>),
+    Cluster(Vec<Member>),
     Explanation(Box<Explanation>),
     /// `SHOW QUERIES EXTENDED`.
     Explanations(Vec<Explanation>),

@@ -34,6 +34,10 @@ impl Session {
                 }
             }
             Listing::Watermarks => Report::Watermarks(Inspector::new(engine, true)?.statuses()),
+            Listing::Cluster => {
+                settle(engine, true)?;
+                Report::Cluster(engine.members()?)
+            }
             Listing::Topics { all } => {
                 settle(engine, extended)?;
                 let names =

@@ -94,6 +94,18 @@ impl Report {
                     .table
             }
             Self::Watermarks(statuses) => watermarks(statuses),
+            Self::Cluster(members) => {
+                over(members)
+                    .column("MEMBER", |member| member.address.clone())
+                    .column("HTTP", |member| member.http.clone())
+                    .column("ROLE", |member| member.role.to_string())
+                    .column("PARTITIONS", |member| member.partitions())
+                    .column("LAG", |member| member.share.lag)
+                    .column("STATE_BYTES", |member| member.share.state_bytes)
+                    .column("MESSAGES_IN", |member| member.share.received.messages)
+                    .column("BYTES_IN", |member| member.share.received.bytes)
+                    .table
+            }
             Self::Explanation(explanation) => {
                 let lines: Vec<_> = explanation.plan.lines().collect();
                 over(&lines).column("PLAN", |line| (*line).to_owned()).table

@@ -5,6 +5,7 @@ import "./styles/pages.css";
 import { type FunctionComponent, render } from "preact";
 import { useEffect } from "preact/hooks";
 import { Relations } from "./pages/catalog";
+import { Cluster } from "./pages/cluster";
 import { Dashboards } from "./pages/dashboards";
 import { Editor } from "./pages/editor";
 import { Flow } from "./pages/flow";
@@ -20,6 +21,7 @@ const PAGES: [Page, string, FunctionComponent<{ catalog: Catalog; name?: string 
   ["catalog", "Catalog", Relations],
   ["flow", "Flow", Flow],
   ["set-aside", "Set aside", SetAside],
+  ["cluster", "Cluster", Cluster],
 ];
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");

@@ -2,7 +2,7 @@
 
 import { useEffect, useState } from "preact/hooks";
 
-export type Page = "dashboards" | "editor" | "catalog" | "flow" | "set-aside";
+export type Page = "dashboards" | "editor" | "catalog" | "flow" | "set-aside" | "cluster";
 
 export function link(page: Page, name?: string) {
   return name === undefined ? `#/${page}` : `#/${page}/${encodeURIComponent(name)}`;

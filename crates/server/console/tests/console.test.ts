@@ -227,6 +227,8 @@ test("a read-only user opens a dashboard's link and changes nothing", async (t) 
   await visit(page, "Editor");
   await run(page, "DROP DASHBOARD shop;");
   await page.getByRole("alert").getByText("a read-only user cannot change anything").waitFor();
+  await visit(page, "Cluster");
+  await shows(page.locator("tbody td:nth-child(3)"), ["leader"]);
   await visit(page, "Dashboards");
   await shows(cells(page, "Stock"), ["tea", "5"]);
 });

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::{Path, State};
 use axum::response::{Redirect, Response};
+use freshet_engine::service::{Member, Role};
 use freshet_engine::{Engine, Topics};
 use freshet_sql::Settings;
 use serde_json::{Value, json};
@@ -46,19 +47,33 @@ pub async fn health(State(api): State<Arc<Api>>) -> Result<Response> {
     .await
 }
 
-pub async fn cluster_status(State(api): State<Arc<Api>>) -> Response {
-    let engine = &api.server.engine;
-    if engine.config().settings.named("ksql.heartbeat.enable") != Some("true") {
-        return not_found();
-    }
-    // Only this process answers clients, so there is no other host, standby or store to tell of.
-    let now = engine.runtime().now();
-    json(&json!({"clusterStatus": {&api.server.config.listen: {
-        "hostAlive": true,
-        "lastStatusUpdateMs": now,
-        "activeStandbyPerQuery": {},
-        "hostStoreLags": {"updateTimeMs": now, "stateStoreLags": {}},
-    }}}))
+pub async fn cluster_status(State(api): State<Arc<Api>>) -> Result<Response> {
+    blocking(move || {
+        let engine = &api.server.engine;
+        let is_enabled = engine.config().settings.named("ksql.heartbeat.enable") == Some("true");
+        if !is_enabled && !engine.is_clustered() {
+            return Ok(not_found());
+        }
+        let now = engine.runtime().now();
+        let host = |member: Member| {
+            let status = json!({
+                "hostAlive": member.role != Role::Unreachable,
+                "lastStatusUpdateMs": now,
+                // State is divided by key, and not by query and partition as these have it.
+                "activeStandbyPerQuery": {},
+                "hostStoreLags": {"updateTimeMs": now, "stateStoreLags": {}},
+                "role": member.role.to_string(),
+                "partitions": member.share.partitions,
+                "lag": member.share.lag,
+                "stateBytes": member.share.state_bytes,
+            });
+            let name = member.http.or(member.address);
+            (name.unwrap_or_else(|| api.server.config.listen.clone()), status)
+        };
+        let hosts: serde_json::Map<_, _> = engine.members()?.into_iter().map(host).collect();
+        Ok(json(&json!({"clusterStatus": hosts})))
+    })
+    .await
 }
 
 pub async fn metadata(State(api): State<Arc<Api>>) -> Response {

@@ -164,7 +164,7 @@ pub async fn terminate(
         let done =
             Done { message: "The cluster has been terminated".into(), query: None, changed: true };
         let fields = api.commands.record("terminate/CLUSTER/execute".into(), &done);
-        api.server.stopping.cancel();
+        api.server.exit.cancel();
         Ok(json(&json!([entity("currentStatus", TEXT, fields)])))
     })
     .await

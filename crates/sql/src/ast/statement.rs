@@ -212,6 +212,7 @@ pub enum Listing {
     Dashboards,
     Variables,
     Watermarks,
+    Cluster,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -20,6 +20,7 @@ const LISTINGS: &[(&str, Listing)] = &[
     ("DASHBOARDS", Listing::Dashboards),
     ("VARIABLES", Listing::Variables),
     ("WATERMARKS", Listing::Watermarks),
+    ("CLUSTER", Listing::Cluster),
 ];
 
 /// Parses what follows a statement's first word.

@@ -58,6 +58,8 @@ settings! {
         "The least time between two commits, read as the engine starts. Unset, a commit starts when the last one ends, or each second while a script with a data directory works off its input.";
     TRANSACTION_TIMEOUT: "transaction.timeout.ms" = None, Count, Engine,
         "How long Kafka lets a transaction stay open before it aborts it: 1000 or more. Unset, a minute.";
+    SESSION_TIMEOUT: "session.timeout.ms" = Some("10000"), Count, Engine,
+        "How long a process of a cluster may be silent before the others go on without it.";
     EPOCH_BYTES: "freshet.epoch.max.bytes" = None, Count, Engine,
         "The most input that one epoch reads. Unset, it grows with the state, up to 128 MiB.";
     TOPIC_PREFIX: "ksql.output.topic.name.prefix" = Some(""), Text, Statement,
@@ -140,7 +142,7 @@ const IGNORED: &str = "
     receive.buffer.bytes reconnect.backoff.max.ms reconnect.backoff.ms
     repartition.purge.interval.ms replication.factor request.timeout.ms retries
     retry.backoff.max.ms retry.backoff.ms rocksdb.config.setter send.buffer.bytes
-    session.timeout.ms state.cleanup.delay.ms state.dir statestore.cache.max.bytes
+    state.cleanup.delay.ms state.dir statestore.cache.max.bytes
     task.timeout.ms topic. topology.optimization upgrade.from
     window.size.ms windowstore.changelog.additional.retention.ms
     __emit.interval.ms.kstreams.outer.join.spurious.results.fix__

@@ -30,13 +30,16 @@ pub struct Cluster {
     /// Kafka acknowledges a commit before it marks it in the partitions. These topics may still
     /// lack the marks of a commit that this process made at that moment.
     unmarked: Mutex<HashMap<String, Instant>>,
+    /// The broker that last told of a group.
+    coordinator: Mutex<Option<i32>>,
 }
 
 impl Cluster {
     pub fn connect(brokers: &str, settings: &[(String, String)]) -> Result<Self> {
         let settings = Settings::new(brokers, settings)?;
         let client = Producer::new(&settings.admin()).map_err(refused)?;
-        let cluster = Self { settings, client, unmarked: Mutex::default() };
+        let cluster =
+            Self { settings, client, unmarked: Mutex::default(), coordinator: Mutex::default() };
         let metadata = cluster.metadata()?;
         let advertised = metadata.brokers().iter().map(|b| (b.host(), b.port() as u16));
         check_advertised(brokers, &advertised.collect::<Vec<_>>())?;
@@ -57,6 +60,37 @@ impl Cluster {
             Err(Failure { code: Code::UnknownTopicOrPartition, .. }) => Ok(None),
             Err(failure) => Err(self.error("describe", topic, failure)),
         }
+    }
+
+    /// Asks the broker that answered last time, or else each in turn.
+    pub fn members(&self, group: &str) -> Result<Vec<String>> {
+        self.client.serve_events();
+        let known = lock(&self.coordinator).take();
+        let brokers = match known {
+            Some(broker) => vec![broker],
+            None => self.metadata()?.brokers().iter().map(|broker| broker.id()).collect(),
+        };
+        let mut cause = String::new();
+        for broker in brokers {
+            let members = match admin::members(&self.client, broker, group) {
+                Ok(members) => members,
+                Err(Failure { code: Code::GroupIdNotFound, .. }) => Vec::new(),
+                Err(Failure { code: Code::GroupAuthorizationFailed, message }) => {
+                    let message = format!("cannot describe the Kafka group '{group}': {message}");
+                    return Err(Error::new(ErrorKind::Invalid, message));
+                }
+                Err(failure) => {
+                    cause = failure.message;
+                    continue;
+                }
+            };
+            *lock(&self.coordinator) = Some(broker);
+            return Ok(members);
+        }
+        Err(Error::new(
+            ErrorKind::Unavailable,
+            format!("cannot list the Kafka group '{group}': {cause}"),
+        ))
     }
 
     pub fn existing(&self, topic: &str) -> Result<TopicInfo> {

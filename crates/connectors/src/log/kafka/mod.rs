@@ -1,6 +1,7 @@
 //! A log in a Kafka cluster, through librdkafka.
 
 mod cluster;
+mod group;
 mod native;
 mod reader;
 mod security;
@@ -8,8 +9,10 @@ mod settings;
 mod writer;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use self::cluster::Cluster;
+pub use self::group::Membership;
 use self::reader::KafkaReader;
 use self::writer::KafkaWriter;
 use super::{Log, Offsets, Reader, Result, TopicInfo, TopicSpec, Waker, Writer};
@@ -27,6 +30,23 @@ impl KafkaLog {
     /// processing rests on cannot be changed.
     pub fn connect(brokers: &str, settings: &[(String, String)]) -> Result<Self> {
         Ok(Self { cluster: Arc::new(Cluster::connect(brokers, settings)?) })
+    }
+
+    /// Begins to join a group under a name. Kafka removes a member that it has not heard from for
+    /// `timeout`. A group needs a `topic` that exists, though none of it is read.
+    pub fn join(
+        &self,
+        group: &str,
+        topic: &str,
+        name: &str,
+        timeout: Duration,
+    ) -> Result<Membership> {
+        Membership::new(&self.cluster, group, topic, name, timeout)
+    }
+
+    /// The names of a group's members. One is listed as soon as it asks to join.
+    pub fn members(&self, group: &str) -> Result<Vec<String>> {
+        self.cluster.members(group)
     }
 }
 

@@ -1,5 +1,7 @@
 //! Client settings: Freshet's defaults, then the user's, then those that its guarantees rest on.
 
+use std::time::Duration;
+
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
@@ -84,6 +86,16 @@ impl Settings {
         config.set("queued.max.messages.kbytes", (QUEUED_FETCHES * share / 1024).to_string());
         config.set("queued.min.messages", (QUEUED_FETCHES * share / 128).to_string());
         self.complete(config, "consumer", CONSUMER_FIXED)
+    }
+
+    /// For a member of a group, which others know by its client id.
+    pub fn member(&self, group: &str, name: &str, timeout: Duration) -> ClientConfig {
+        let (mut config, millis) = (self.consumer(1), timeout.as_millis());
+        config.set("group.id", group).set("client.id", name).set("group.protocol", "classic");
+        config.set("session.timeout.ms", millis.to_string());
+        config.set("max.poll.interval.ms", millis.max(300_000).to_string());
+        config.set("heartbeat.interval.ms", (millis / 10).max(1).to_string());
+        config
     }
 
     pub fn producer(&self, transactional_id: &str) -> ClientConfig {

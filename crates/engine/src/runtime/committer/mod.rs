@@ -111,7 +111,7 @@ impl Committer {
                 }
                 Work::ForgetTable(relation) => {
                     self.views.remove(&relation);
-                    lock(&self.process.views).remove(&relation);
+                    self.process.forget_table(relation);
                 }
                 Work::ForgetTopic(topic) => self.transactions.forget_topic(&topic),
                 Work::Stop => break,
@@ -186,7 +186,7 @@ impl Committer {
         }
         if commits {
             self.commit(epoch, saving)?;
-            self.publish();
+            self.publish(epoch);
             self.process.report(Report::Committed { process: self.process.config.index, epoch });
         }
         Ok(())
@@ -257,15 +257,18 @@ impl Committer {
         Ok(Some(saver.store.entry(Some(location))))
     }
 
-    /// Readers see all of a commit's tables change at once.
-    fn publish(&mut self) {
+    /// Readers see a commit's tables once every process has made it.
+    fn publish(&mut self, epoch: u64) {
         let mut changed = std::mem::take(&mut self.changed);
         changed.sort_unstable();
         changed.dedup();
         let whole = |relation| {
             Some((relation, self.views.get(&relation)?.iter().flatten().cloned().collect()))
         };
-        let changed: Vec<_> = changed.into_iter().filter_map(whole).collect();
-        lock(&self.process.views).extend(changed);
+        let changed = changed.into_iter().filter_map(whole).collect();
+        lock(&self.process.staged).push_back((epoch, changed));
+        if self.process.processes() == 1 {
+            self.process.show(epoch);
+        }
     }
 }

@@ -12,7 +12,7 @@ use crate::runtime::process::Process;
 use crate::runtime::protocol::Report;
 use crate::runtime::record::record_at;
 use crate::runtime::store::journal::Entry;
-use crate::runtime::{Failure, Result};
+use crate::runtime::{Failure, Result, RuntimeConfig};
 
 /// Without a journal, a transaction that keeps failing stops the engine.
 const MOST_ATTEMPTS: usize = 5;
@@ -30,6 +30,10 @@ pub struct Transactions {
     broken: Option<log::Error>,
     /// The journal's last entry, which only this engine may change.
     last_entry: Option<Entry>,
+}
+
+fn open_writer(config: &RuntimeConfig, index: usize) -> log::Result<Box<dyn Writer + Send>> {
+    config.log.writer(&format!("freshet-{}-{index}", config.service_id))
 }
 
 impl Transactions {
@@ -51,16 +55,14 @@ impl Transactions {
             Some(writer) => &mut **writer,
             empty => {
                 self.topics.clear();
-                &mut **empty.insert(
-                    config
-                        .log
-                        .writer(&format!("freshet-{}-{}", config.service_id, config.index))?,
-                )
+                &mut **empty.insert(open_writer(config, config.index)?)
             }
         })
     }
 
     pub fn fence(&mut self) -> Result<()> {
+        // The place may be a successor's by now.
+        self.process.failure().map_or(Ok(()), Err)?;
         self.writer().map(drop).map_err(Failure::of)
     }
 
@@ -68,6 +70,11 @@ impl Transactions {
     pub fn claim_journal(&mut self, saver: &Saver) -> Result<Entry> {
         self.last_entry = saver.store.last_entry(true)?;
         self.last_entry.iter().try_for_each(|last| saver.store.check_mirror(last))?;
+        // Each of this engine's processes fences the one that had its place. No one has the others'.
+        let earlier = self.last_entry.as_ref().map_or(0, Entry::processes);
+        for index in self.process.processes()..earlier {
+            open_writer(&self.process.config, index).map_err(Failure::of)?;
+        }
         let entry = saver.store.entry(self.last_entry.clone().and_then(|entry| entry.manifest));
         self.commit(Some(saver), Some(&entry))?;
         Ok(entry)

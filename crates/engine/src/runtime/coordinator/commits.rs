@@ -10,6 +10,7 @@ use freshet_dataflow::{Chunk, DataflowId};
 
 use super::Coordinator;
 use super::epoch::Marks;
+use crate::runtime::protocol::Command;
 use crate::runtime::{Failure, Result};
 
 /// This much output is committed without waiting for the interval.
@@ -125,8 +126,13 @@ impl Coordinator {
 
     /// Shows clients the rows of the epochs that every process has committed.
     pub(super) fn note_commit(&mut self, process: usize, epoch: u64) {
+        let before = self.commits.last();
         self.commits.done[process] = epoch;
         let committed = self.commits.last();
+        self.process.show(committed);
+        if committed > before && self.process.processes() > 1 {
+            self.broadcast(Command::Show(committed));
+        }
         while let Some(Uncommitted { results, .. }) =
             self.commits.uncommitted.pop_front_if(|first| first.epoch <= committed)
         {

@@ -34,6 +34,10 @@ pub struct Partition {
 }
 
 impl Partition {
+    pub fn left(&self) -> u64 {
+        if self.is_caught_up() { 0 } else { self.end - self.next }
+    }
+
     pub fn new(next: u64, end: u64, now: i64) -> Self {
         Self {
             next,
@@ -230,8 +234,7 @@ impl Cursor {
 
     /// Records of a topic, or bytes of files, that are known to be unread.
     pub fn left(&self) -> u64 {
-        let behind = self.partitions.iter().filter(|partition| !partition.is_caught_up());
-        behind.map(|partition| partition.end - partition.next).sum()
+        self.partitions.iter().map(Partition::left).sum()
     }
 
     pub fn offsets(&self) -> Vec<u64> {

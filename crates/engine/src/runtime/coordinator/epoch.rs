@@ -236,7 +236,8 @@ impl Coordinator {
         let mut flaws = Vec::new();
         for report in reports {
             let Report::Done(done) = report else { continue };
-            let Done { standings, faults, written, results } = *done;
+            let Done { load, standings, faults, written, results } = *done;
+            self.loads[load.worker] = load;
             for standing in standings {
                 let Standing { id, .. } = standing;
                 self.dataflows.entry(id).and_modify(|dataflow| dataflow.standing.add(standing));

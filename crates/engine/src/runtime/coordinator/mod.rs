@@ -17,6 +17,7 @@ mod recovery;
 mod relations;
 mod replacement;
 mod report;
+mod spread;
 mod upkeep;
 mod waiting;
 
@@ -35,13 +36,14 @@ use freshet_sql::Catalog;
 use inserts::Inserts;
 use processing_log::ProcessingLog;
 use relations::Known;
+pub use spread::Gathered;
 use upkeep::Upkeep;
 use waiting::Waiter;
 pub use waiting::{Scope, Then};
 
 use super::committer::{Part, Saving, Target, Work};
 use super::process::{Mail, Process};
-use super::protocol::{Command, CursorId, Report};
+use super::protocol::{Command, CursorId, Load, Report};
 use super::{Failure, Progress, Result};
 
 pub type Task = Box<dyn FnOnce(&mut Coordinator) + Send>;
@@ -90,6 +92,8 @@ pub struct Coordinator {
     budget: usize,
     log: ProcessingLog,
     progress: Progress,
+    /// Of each worker, at the end of the last epoch.
+    loads: Vec<Load>,
     stalled: Option<String>,
     upkeep: Upkeep,
     is_closed: bool,
@@ -121,6 +125,7 @@ impl Coordinator {
             budget: epoch::LEAST_BUDGET,
             log: ProcessingLog::new(&process.config.service_id),
             progress: Progress::default(),
+            loads: vec![Load::default(); process.all_workers()],
             stalled: None,
             upkeep: Upkeep::new(),
             is_closed: false,

@@ -7,14 +7,14 @@ use base64::Engine;
 use freshet_connectors::file::LineIndex;
 use freshet_connectors::log::{ErrorKind, Log, TopicSpec};
 use freshet_data::{Datum, Position, Type, unpack};
-use freshet_dataflow::{Cause, Chunk, Fault, Read, Rows, Stamp};
+use freshet_dataflow::{Cause, Fault, Rows, Stamp};
 use freshet_formats::{JsonWriter, Spelling};
 use freshet_plan::RelationId;
 use serde_json::json;
 
 use super::Coordinator;
 use crate::runtime::committer::Target;
-use crate::runtime::protocol::{Command, Flaw, Report};
+use crate::runtime::protocol::Flaw;
 use crate::runtime::record::write_keyless;
 use crate::runtime::source_file::SourceFile;
 use crate::runtime::{Failure, Result, SetAside, SetAsideRecord};
@@ -207,26 +207,13 @@ impl Coordinator {
         Place { file: Some(file), text, ..place }
     }
 
-    /// Logs the faults of a read, and gets the other processes' rows for it. Also tells why the
-    /// first expression failed, if one did.
-    pub fn complete_read(
-        &mut self,
-        read: Read,
-        now: i64,
-        mut faults: Vec<Fault>,
-    ) -> Result<(Vec<Chunk>, Option<String>)> {
-        let mut chunks = Vec::new();
-        for report in self.ask(Command::Read { read, now }, self.process.processes() - 1)? {
-            if let Report::Rows { rows, faults: theirs } = report {
-                chunks.push(rows);
-                faults.extend(theirs);
-            }
-        }
+    /// Logs the rows that a read has set aside, and tells why an expression failed, if one did.
+    pub fn log_read_faults(&mut self, faults: Vec<Fault>) -> Result<Option<String>> {
         let failed = faults.iter().find(|fault| fault.cause == Cause::Expression);
         let reason = failed.map(|fault| fault.reason.clone());
         self.log_flaws(
             faults.into_iter().map(|fault| Flaw { dataflow: None, fault, record: None }).collect(),
         )?;
-        Ok((chunks, reason))
+        Ok(reason)
     }
 }

@@ -10,7 +10,6 @@ use super::Coordinator;
 use super::dataflow::Dataflow;
 use super::report::SourceNotes;
 use crate::runtime::committer::{Target, Work};
-use crate::runtime::process::lock;
 use crate::runtime::protocol::Command;
 use crate::runtime::record::{Origin, RecordEncoder};
 use crate::runtime::store::manifest::SavedRelation;
@@ -51,7 +50,7 @@ impl Coordinator {
         };
         if relation.writer == Writer::External {
             saved.earlier.extend(saved.dataflow.take());
-            lock(&self.process.views).remove(&id);
+            self.process.forget_table(id);
         }
         (saved.relation, *encoder) = (relation, None);
         Ok(())

@@ -28,6 +28,15 @@ pub struct Entry {
     /// The address of the bucket that has its files.
     #[serde(skip_serializing_if = "Option::is_none")]
     checkpoints: Option<String>,
+    /// How many processes the engine had, if it had several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    processes: Option<usize>,
+}
+
+impl Entry {
+    pub fn processes(&self) -> usize {
+        self.processes.unwrap_or(1)
+    }
 }
 
 #[derive(Deserialize)]
@@ -55,24 +64,33 @@ pub fn read(
     Ok(())
 }
 
+/// Of a service's journal or state.
+pub fn topic_name(service_id: &str, role: &str) -> String {
+    format!("_freshet_{service_id}_{role}")
+}
+
+/// Creates one of a service's own topics, unless it exists.
+pub fn create_topic(log: &dyn Log, topic: &str) -> Result<()> {
+    let spec = TopicSpec { partitions: Some(1), cleanup: Cleanup::Compact, ..TopicSpec::default() };
+    if log.describe(topic).map_err(Failure::of)?.is_none()
+        && let Err(error) = log.create(topic, &spec)
+        && error.kind != ErrorKind::TopicExists
+    {
+        return Err(Failure(format!("cannot create the topic {topic}: {error}")));
+    }
+    Ok(())
+}
+
 impl Store {
     pub fn create_topics(&self) -> Result<()> {
-        let spec =
-            TopicSpec { partitions: Some(1), cleanup: Cleanup::Compact, ..TopicSpec::default() };
-        for topic in self.state_topic().into_iter().chain([&self.journal_topic]) {
-            if self.log.describe(topic).map_err(Failure::of)?.is_none()
-                && let Err(error) = self.log.create(topic, &spec)
-                && error.kind != ErrorKind::TopicExists
-            {
-                return Err(Failure(format!("cannot create the topic {topic}: {error}")));
-            }
-        }
-        Ok(())
+        let mut topics = self.state_topic().into_iter().chain([&self.journal_topic]);
+        topics.try_for_each(|topic| create_topic(&*self.log, topic))
     }
 
     pub fn entry(&self, manifest: Option<Location>) -> Entry {
         let checkpoints = self.bucket().map(|bucket| bucket.address.clone());
-        Entry { version: VERSION, run: self.run, manifest, checkpoints }
+        let processes = Some(self.processes).filter(|&count| count > 1);
+        Entry { version: VERSION, run: self.run, manifest, checkpoints, processes }
     }
 
     /// Another mirror would lack the files that are saved already.

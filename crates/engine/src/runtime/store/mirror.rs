@@ -13,7 +13,7 @@ use std::sync::{Mutex, OnceLock};
 use freshet_connectors::log::{self, Record, Writer};
 
 use super::bucket::{Bucket, CONNECTIONS};
-use super::{Store, journal};
+use super::{Replica, Store, journal};
 use crate::runtime::process::lock;
 use crate::runtime::{Failure, Result};
 
@@ -43,6 +43,13 @@ fn each(parts: &Parts) -> impl Iterator<Item = (&str, u64)> + Send {
 fn parse(name: &str) -> Option<(&str, u64)> {
     let (file, part) = name.split_once('/')?;
     Some((file, part.parse().ok()?))
+}
+
+/// The file and part that a record of the topic is about, if the store could have named them.
+pub(super) fn part_of<'r>(record: &Record<'r>) -> Option<(&'r str, u64)> {
+    let (file, part) = parse(str::from_utf8(record.key?).ok()?)?;
+    let is_named = !file.is_empty() && file.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    (is_named && u32::try_from(part).is_ok()).then_some((file, part))
 }
 
 impl Store {
@@ -112,7 +119,7 @@ impl Store {
         let offsets = self.log.offsets(topic).map_err(Failure::of)?[0];
         let mut written = Ok(());
         journal::read(&*self.log, topic, offsets.first..offsets.high, &mut |record| {
-            let name = record.key.and_then(|key| parse(str::from_utf8(key).ok()?));
+            let name = part_of(record);
             if let (Some((file, part)), Some(bytes), Ok(())) = (name, record.value, &written)
                 && wanted.contains(&(file, part))
             {
@@ -165,8 +172,7 @@ impl Store {
     }
 
     fn write_part(&self, file: &str, part: u64, bytes: &[u8]) -> Result<()> {
-        let file = File::options().create(true).truncate(false).write(true).open(self.path(file));
-        file.and_then(|file| file.write_all_at(bytes, part * PART_BYTES))
+        Replica::write_part(&self.directory, (file, part), bytes)
             .map_err(|error| self.failure(error))
     }
 }

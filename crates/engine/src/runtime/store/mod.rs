@@ -7,6 +7,7 @@ mod bucket;
 pub mod journal;
 pub mod manifest;
 pub mod mirror;
+mod replica;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -20,6 +21,7 @@ use freshet_connectors::log::Log;
 use freshet_dataflow::{Blob, Loaded, Location, map_file};
 use memmap2::Mmap;
 use mirror::{Mirror, PART_BYTES};
+pub use replica::Replica;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::process::{lock, random};
@@ -41,7 +43,8 @@ pub struct Store {
     next_file: AtomicU64,
     /// The files that recovery has verified.
     mapped: Mutex<HashMap<String, Arc<Mmap>>>,
-    _lock: File,
+    processes: usize,
+    replica: Arc<Replica>,
 }
 
 /// Counts and hashes what is written.
@@ -95,21 +98,17 @@ impl Store {
                 "with --peers, --data-dir needs --kafka, where the processes share their state",
             ));
         }
-        let directory = data_dir.join("state");
-        let lock =
-            fs::create_dir_all(&directory).and_then(|()| File::create(data_dir.join("lock")));
-        let lock = lock.map_err(|error| {
-            Failure(format!("cannot use {} as the data directory: {error}", data_dir.display()))
-        })?;
-        lock.try_lock()
-            .map_err(|_| Failure(format!("{} is in use by another engine", data_dir.display())))?;
-        let topic = |role| format!("_freshet_{}_{role}", config.service_id);
+        let replica = match &config.seat {
+            Some(seat) => Arc::clone(&seat.replica),
+            None => Replica::open(data_dir)?,
+        };
+        let topic = |role| journal::topic_name(&config.service_id, role);
         let mirror = match &config.checkpoints {
             Some(address) => Some(Mirror::Bucket(Box::new(Bucket::new(address)?))),
             None => config.kafka.then(|| Mirror::Topic(topic("state"))),
         };
         Ok(Some(Self {
-            directory,
+            directory: replica.directory.clone(),
             run: random(),
             journal_topic: topic("journal"),
             mirror,
@@ -117,7 +116,8 @@ impl Store {
             log: Arc::clone(&config.log),
             next_file: 0.into(),
             mapped: Mutex::default(),
-            _lock: lock,
+            processes: config.peers.len(),
+            replica,
         }))
     }
 
@@ -170,6 +170,10 @@ impl Store {
             });
         };
         verify(&mut wanted);
+        if let Some(topic) = self.state_topic().filter(|_| !wanted.is_empty()) {
+            self.replica.await_offset(self.log.offsets(topic).map_err(Failure::of)?[0].high);
+            verify(&mut wanted);
+        }
         if self.mirror.is_some() && !wanted.is_empty() {
             // A file of several parts has one blob.
             let files = wanted.values().map(|blobs| (blobs[0].file.clone(), 0..parts_of(blobs[0])));
@@ -221,7 +225,7 @@ impl Store {
         for entry in fs::read_dir(&self.directory)? {
             let entry = entry?;
             if entry.file_type()?.is_file() && !entry.file_name().to_str().is_some_and(keep) {
-                fs::remove_file(entry.path())?;
+                replica::remove_if_there(&entry.path())?;
             }
         }
         Ok(())

@@ -55,7 +55,9 @@ impl Link {
 
     /// Whether this worker must stay after a failure, to pass the news on.
     pub fn relays(&self) -> bool {
-        self.process.processes() > 1 && self.index.is_multiple_of(self.process.config.workers)
+        self.process.processes() > 1
+            && self.index.is_multiple_of(self.process.config.workers)
+            && self.process.lines.why_cut().is_none()
     }
 
     pub fn next(&mut self) -> Option<Arc<Command>> {

@@ -29,7 +29,8 @@ use topic::TopicCursor;
 use super::committer::{Part, Work};
 use super::process::{Mail, Process, lock};
 use super::protocol::{
-    Command, Consumed, CursorId, CursorMark, CursorRead, Done, Feed, Flaw, InletId, Report, Shares,
+    Command, Consumed, CursorId, CursorMark, CursorRead, Done, Feed, Flaw, InletId, Load, Report,
+    Shares,
 };
 use super::{Failure, Result};
 
@@ -190,8 +191,11 @@ impl Worker {
                 self.commit.clone_from(commit);
                 self.close(marks);
             }
-            Command::Read { read, now } => self.read_table(read, *now),
-            Command::Stop { .. } => {}
+            Command::Show(epoch) if self.answers_for_process() => self.process.show(*epoch),
+            Command::Read { reads, now } if self.answers_for_process() => {
+                self.read_tables(reads, *now)
+            }
+            Command::Show(_) | Command::Read { .. } | Command::Stop { .. } => {}
         }
         Ok(())
     }
@@ -293,18 +297,35 @@ impl Worker {
                 Flaw { dataflow: Some(standing.id), fault, record }
             }));
         }
-        self.link.report(Report::Done(Box::new(Done { standings, faults, written, results })));
+        let load = Load {
+            worker: self.timely.index(),
+            state_bytes: standings.iter().map(|standing| standing.state_bytes).sum(),
+            received: self.process.lines.traffic(),
+        };
+        self.link.report(Report::Done(Box::new(Done {
+            load,
+            standings,
+            faults,
+            written,
+            results,
+        })));
     }
 
-    fn read_table(&mut self, read: &Read, now: i64) {
-        if self.local == 0 && self.process.config.index != 0 {
+    /// In process 0, the coordinator does.
+    fn answers_for_process(&self) -> bool {
+        self.local == 0 && self.process.config.index != 0
+    }
+
+    fn read_tables(&mut self, reads: &[Read], now: i64) {
+        let read = |read: &Read| {
             let views = lock(&self.process.views).get(&read.relation).cloned().unwrap_or_default();
             let mut rows = Rows::default();
             let faults = View::read(&views, read, now, &mut |row, count| {
                 freshet_data::Packer::row(rows.packed.buffer()).extend(row.iter().copied());
                 rows.packed.seal(0, 0, count);
             });
-            self.link.report(Report::Rows { rows: rows.into(), faults });
-        }
+            (rows.into(), faults)
+        };
+        self.link.report(Report::Rows(reads.iter().map(read).collect()));
     }
 }

@@ -46,10 +46,7 @@ impl TopicCursor {
         process: &Process,
         waker: Waker,
     ) -> Self {
-        // Topics with few partitions do not all fall to the first worker.
-        let is_own = |&(partition, _): &(u32, u64)| {
-            (partition as usize + relation.id.0 as usize) % process.log_workers() == worker
-        };
+        let is_own = |start: &(u32, u64)| process.reader_of(relation.id, start.0) == worker;
         Self {
             relation: Arc::clone(relation),
             starts: (0..).zip(starts.iter().copied()).filter(is_own).collect(),

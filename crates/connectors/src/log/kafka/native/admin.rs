@@ -1,7 +1,7 @@
 //! Blocking admin requests. librdkafka copies a request's arguments, and its answer owns all that
 //! is read from it.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 use std::time::Duration;
 
@@ -48,6 +48,29 @@ pub fn describe(client: &Producer, topic: &str) -> Result<TopicInfo, Failure> {
             replicas: replicas.map_or(0, <[_]>::len) as u32,
             id: u128::from(high) << 64 | u128::from(low),
         })
+    }
+}
+
+/// The client id of each of a group's members, if this broker is its coordinator. Left to find
+/// that itself, librdkafka aborts the process when the broker goes away at the wrong moment.
+pub fn members(client: &Producer, broker: i32, group: &str) -> Result<Vec<String>, Failure> {
+    let name = c_string(group)?;
+    // SAFETY: every pointer is to a live local or into `answer`.
+    unsafe {
+        let operation = RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS;
+        let answer = ask(client, operation, TIMEOUT, |rk, options, queue| {
+            rd_kafka_AdminOptions_set_broker(options, broker, null_mut(), 0);
+            rd_kafka_DescribeConsumerGroups(rk, &mut name.as_ptr(), 1, options, queue);
+        })?;
+        let groups = items(rd_kafka_DescribeConsumerGroups_result_groups, answer.pointer);
+        let &group = groups.first().ok_or_else(empty_answer)?;
+        let error = rd_kafka_ConsumerGroupDescription_error(group);
+        Failure::check(rd_kafka_error_code(error), rd_kafka_error_string(error))?;
+        let ids = (0..rd_kafka_ConsumerGroupDescription_member_count(group))
+            .map(|index| rd_kafka_ConsumerGroupDescription_member(group, index))
+            .map(|member| rd_kafka_MemberDescription_client_id(member))
+            .filter(|id| !id.is_null());
+        Ok(ids.map(|id| CStr::from_ptr(id).to_string_lossy().into_owned()).collect())
     }
 }
 
