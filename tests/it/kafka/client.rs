@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
 use freshet_connectors::log::{KafkaLog, Log, TopicSpec};
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions};
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
@@ -52,6 +52,17 @@ impl Broker {
     pub fn create(&self, name: &str, partitions: u32) {
         let spec = TopicSpec { partitions: Some(partitions), ..TopicSpec::default() };
         KafkaLog::connect(&self.address, &[]).unwrap().create(&self.topic(name), &spec).unwrap();
+    }
+
+    /// With one partition, whose records get the broker's clock as their timestamps.
+    pub fn create_stamped(&self, name: &str) {
+        let name = self.topic(name);
+        let topic = NewTopic::new(&name, 1, TopicReplication::Fixed(1));
+        let topic = topic.set("message.timestamp.type", "LogAppendTime");
+        block_on(self.admin().create_topics([&topic], &AdminOptions::new()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
     }
 
     pub fn delete(&self, name: &str) {

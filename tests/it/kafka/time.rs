@@ -36,8 +36,11 @@ struct Following {
 
 impl Following {
     fn start(broker: &Broker, more: &str) -> Self {
-        let directory =
-            broker.sandbox(&format!("{SUMS} {more} SELECT total FROM sums EMIT CHANGES;"));
+        Self::run(broker, &format!("{SUMS} {more}"))
+    }
+
+    fn run(broker: &Broker, script: &str) -> Self {
+        let directory = broker.sandbox(&format!("{script} SELECT total FROM sums EMIT CHANGES;"));
         let mut command = directory.command(&["run", "script.sql", "--follow"]);
         let mut child = command.args(broker.flags()).stderr(Stdio::inherit()).spawn().unwrap();
         let (stdout, (sender, lines)) =
@@ -75,6 +78,15 @@ fn a_silent_partition_does_not_stop_windows() {
     assert_eq!(run.next_sum(), 3);
     broker.send("s", [(0, event(start + 1_500, 20)), (0, event(start + 2_000, 0))]);
     assert_eq!(run.next_sum(), 30);
+}
+
+#[test]
+fn the_clock_closes_windows_on_a_topic_that_the_broker_stamps() {
+    let Some(broker) = Broker::find() else { return };
+    broker.create_stamped("s");
+    broker.send("s", [(0, event(0, 7))]);
+    let run = Following::run(&broker, &SUMS.replace(", TIMESTAMP='t'", ""));
+    assert_eq!(run.next_sum(), 7);
 }
 
 #[test]

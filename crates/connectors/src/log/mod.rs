@@ -126,6 +126,8 @@ pub struct Progress {
     pub end: u64,
     /// Whether `next` is the end of the committed records, as last heard.
     pub caught_up: bool,
+    /// The last record that this reader saw had the broker's clock as its timestamp.
+    pub has_append_times: bool,
 }
 
 /// The bounds of a partition.

@@ -231,6 +231,7 @@ pub struct Reached {
     pub caught_up: bool,
     pub high: i64,
     pub had_records: bool,
+    pub has_append_times: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -75,7 +75,12 @@ impl Reader for EmbeddedReader {
             }
             let wants_more = budget > 0 && *next < stop;
             let Some(segment) = partition.segment_at(*next).filter(|_| wants_more) else {
-                return Ok(Progress { next: *next, end, caught_up: *next == end });
+                return Ok(Progress {
+                    next: *next,
+                    end,
+                    caught_up: *next == end,
+                    has_append_times: false,
+                });
             };
             scanner.take_if(|scanner| scanner.file != segment.file);
             let scanner = scanner.get_or_insert_with(|| Scanner::new(store, segment.file));

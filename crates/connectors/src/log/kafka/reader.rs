@@ -130,7 +130,9 @@ impl Cursor {
         let high = self.queue.high_watermark();
         let is_at_end = [self.stable, high].contains(&Some(self.next));
         let end = high.unwrap_or(0).max(self.next);
-        Ok(Progress { next: self.next, end, caught_up: is_drained && is_at_end })
+        let (caught_up, has_append_times) =
+            (is_drained && is_at_end, self.queue.has_append_times());
+        Ok(Progress { next: self.next, end, caught_up, has_append_times })
     }
 }
 

@@ -109,6 +109,8 @@ pub struct Cursor {
     pub close_behind: bool,
     /// The event time of all rows, in a complete file that states none.
     fixed_time: Option<i64>,
+    /// The broker stamps the topic's records with its clock.
+    has_append_times: bool,
     /// The last mark; its watermark never goes back.
     pub mark: Mark,
 }
@@ -154,6 +156,7 @@ impl Cursor {
             is_handing_over: false,
             close_behind: false,
             fixed_time,
+            has_append_times: false,
             mark: Mark::START,
         };
         cursor.mark = cursor.blank_mark();
@@ -197,6 +200,7 @@ impl Cursor {
             paused: self.paused,
             is_at_beginning: self.is_at_beginning,
             fixed_time: self.fixed_time,
+            has_append_times: self.has_append_times,
             mark: self.mark,
         }
     }
@@ -208,6 +212,7 @@ impl Cursor {
             .for_each(|(partition, &(_, high))| partition.high = high);
         (self.paused, self.is_at_beginning) = (saved.paused, saved.is_at_beginning);
         (self.fixed_time, self.mark) = (saved.fixed_time, saved.mark);
+        self.has_append_times = saved.has_append_times;
     }
 
     pub fn paths(&self) -> Vec<PathBuf> {
@@ -334,6 +339,9 @@ impl Cursor {
                     let end = if caught_up { reached.next } else { end };
                     partition.reach(reached.next, end, caught_up, reached.had_records, now);
                     partition.high = reached.high;
+                    if reached.had_records {
+                        self.has_append_times = reached.has_append_times;
+                    }
                 }
                 let at_limit = |share: &PartitionShare| {
                     share
@@ -366,8 +374,11 @@ impl Cursor {
     /// From when the watermark follows the clock, if no record comes.
     fn follows_clock_from(&self) -> Option<i64> {
         let timing = &self.relation.timing;
-        let wait =
-            if timing.event_time == EventTime::Ingress { Some(0) } else { timing.idle_timeout };
+        let wait = match timing.event_time {
+            EventTime::Ingress => Some(0),
+            EventTime::Record if self.has_append_times => timing.idle_timeout.or(Some(QUIET_AFTER)),
+            _ => timing.idle_timeout,
+        };
         Some(self.idle_since()?.saturating_add(wait?)).filter(|_| !self.is_bounded())
     }
 

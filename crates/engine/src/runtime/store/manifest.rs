@@ -106,6 +106,7 @@ pub struct SavedCursor {
     pub paused: bool,
     pub is_at_beginning: bool,
     pub fixed_time: Option<i64>,
+    pub has_append_times: bool,
     pub mark: Mark,
 }
 

@@ -148,6 +148,7 @@ impl TopicCursor {
                     caught_up,
                     high,
                     had_records,
+                    has_append_times: progress.has_append_times,
                 });
                 if next < share.least {
                     deadline = long_deadline;

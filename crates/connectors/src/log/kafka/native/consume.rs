@@ -30,6 +30,8 @@ pub struct PartitionQueue {
     batch: Vec<*mut rd_kafka_message_t>,
     head: usize,
     headers: Vec<u8>,
+    /// Of the last record that was looked at.
+    time_type: rd_kafka_timestamp_type_t,
     topic: CString,
     partition: i32,
     /// This partition alone, for asking its position.
@@ -66,7 +68,19 @@ impl PartitionQueue {
             queue
         };
         let (batch, headers) = (Vec::with_capacity(BATCH), Vec::new());
-        Ok(Self { batch, head: 0, headers, topic: name, partition, list, queue, _waker, consumer })
+        let time_type = rd_kafka_timestamp_type_t::RD_KAFKA_TIMESTAMP_NOT_AVAILABLE;
+        Ok(Self {
+            batch,
+            head: 0,
+            headers,
+            time_type,
+            topic: name,
+            partition,
+            list,
+            queue,
+            _waker,
+            consumer,
+        })
     }
 
     /// What comes next. Never waits.
@@ -89,7 +103,7 @@ impl PartitionQueue {
                     Ok(()) => Fetched::Record(Record {
                         key: slice(key.cast(), key_len),
                         value: slice(payload.cast(), len),
-                        timestamp: rd_kafka_message_timestamp(message, null_mut()),
+                        timestamp: rd_kafka_message_timestamp(message, &mut self.time_type),
                         offset: offset as u64,
                         headers: &self.headers,
                     }),
@@ -99,6 +113,10 @@ impl PartitionQueue {
                 _ => Fetched::Failed(Failure::new(err, rd_kafka_message_errstr(message))),
             }
         }
+    }
+
+    pub fn has_append_times(&self) -> bool {
+        self.time_type == rd_kafka_timestamp_type_t::RD_KAFKA_TIMESTAMP_LOG_APPEND_TIME
     }
 
     /// Lets go of what [`peek`](Self::peek) gave.
