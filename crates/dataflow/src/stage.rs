@@ -49,6 +49,8 @@ pub struct Site {
     pub(crate) waits: RefCell<Vec<Wait>>,
     pub(crate) timer: Cell<Option<i64>>,
     pub(crate) open_windows: Cell<u64>,
+    /// The most bytes that one stage has sent at once in this epoch.
+    pub(crate) burst_bytes: Cell<u64>,
     pub(crate) meters: Meters,
     pub(crate) failure: RefCell<Option<String>>,
     /// Set for a client's query.
@@ -265,7 +267,7 @@ impl<'s> Lowering<'s, '_> {
                 if site.is_cancelled(0) {
                     out.parcels.clear();
                 }
-                out.bytes = 0;
+                site.burst_bytes.set(site.burst_bytes.get().max(std::mem::take(&mut out.bytes)));
                 meter.rows_out += out.parcels.iter().map(|p| p.chunk.len() as u64).sum::<u64>();
                 meter.busy += start.elapsed();
                 output.activate().give(&capability, &mut std::mem::take(&mut out.parcels));

@@ -78,9 +78,6 @@ fn measure(options: &Options, script: &Path, limit: u64) -> Result<Run> {
     let spill = TempDir::new_in(directory())?;
     let mut command = freshet::command(options, script, options.workers.get());
     command.args(["--format", "csv", "--memory-limit", &limit.to_string()]);
-    // A lookup is forty times the size of its input, which the size of an epoch does not allow for.
-    command
-        .args(["--set", &format!("freshet.epoch.max.bytes={}", scaled(2_000_000, options.scale))]);
     eprintln!("  {command:?}");
     command.env("TMPDIR", spill.path()).stdin(Stdio::null()).stdout(Stdio::piped());
     let mut engine = Killable(command.spawn()?);

@@ -111,6 +111,8 @@ pub struct Standing {
     pub timer: Option<i64>,
     pub open_windows: u64,
     pub state_bytes: u64,
+    /// The most that one stage sent at once, all of which was in memory together.
+    pub burst_bytes: u64,
     /// The same stages, in the same order, on every worker.
     pub stages: Vec<StageMetrics>,
     /// Why the result has stopped following the inputs.
@@ -351,6 +353,7 @@ impl Dataflows {
             failure: (dataflow.site.failure.borrow().clone())
                 .or_else(|| dataflow.site.tether.get()?.reason().cloned()),
             state_bytes: dataflow.site.state_bytes(),
+            burst_bytes: dataflow.site.burst_bytes.take(),
         };
         self.dataflows.iter().map(standing).collect()
     }

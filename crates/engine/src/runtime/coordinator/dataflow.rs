@@ -41,6 +41,7 @@ pub struct Summary {
     pub timer: Option<i64>,
     pub open_windows: u64,
     pub state_bytes: u64,
+    pub burst_bytes: u64,
     pub stages: Vec<StageMetrics>,
     pub failure: Option<String>,
 }
@@ -104,6 +105,7 @@ impl Summary {
         self.timer = self.timer.into_iter().chain(standing.timer).min();
         self.open_windows += standing.open_windows;
         self.state_bytes += standing.state_bytes;
+        self.burst_bytes += standing.burst_bytes;
         self.failure = self.failure.take().or(standing.failure);
         if self.stages.is_empty() {
             self.stages = standing.stages;

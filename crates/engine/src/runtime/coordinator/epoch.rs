@@ -25,8 +25,12 @@ const OUTPUT_TARGET: u64 = 24 << 20;
 const MOST_UNCOMMITTED: u64 = 48 << 20;
 /// Once a dataflow holds this much on a worker, only the partitions that it waits for are read.
 const MOST_HELD: usize = 16 << 20;
-/// An epoch's input takes at most this fraction of the memory limit.
+/// An epoch's input takes at most this fraction of the memory limit, and so does what a stage makes
+/// of it.
 const MEMORY_SHARE: usize = 16;
+/// How many times its input a new query may turn out to make.
+const UNKNOWN_GROWTH: usize = 64;
+const SMALLEST_BUDGET: usize = 128 << 10;
 /// Each epoch visits every dataflow, and its commit saves every definition. So unless someone
 /// waits, statements that follow each other this closely share one, for at most [`LONGEST_BURST`].
 const BURST_GAP: Duration = Duration::from_millis(50);
@@ -273,12 +277,24 @@ impl Coordinator {
     fn adapt_budget(&mut self, read: u64, written: u64) {
         let state: u64 =
             self.dataflows.values().map(|dataflow| dataflow.standing.state_bytes).sum();
-        let for_output =
-            read.saturating_mul(OUTPUT_TARGET).checked_div(written).unwrap_or(u64::MAX);
-        let for_state = state.clamp(LEAST_BUDGET as u64, MOST_BUDGET as u64);
-        self.budget = for_state
-            .min(for_output.max(LEAST_BUDGET as u64 / 64))
+        let burst = self.dataflows.values().map(|dataflow| dataflow.standing.burst_bytes).sum();
+        let keeping = |made: u64, target: u64| {
+            read.saturating_mul(target)
+                .checked_div(made)
+                .unwrap_or(u64::MAX)
+                .max(SMALLEST_BUDGET as u64)
+        };
+        let share = (self.process.config.memory_limit / MEMORY_SHARE) as u64;
+        self.budget = (state.clamp(LEAST_BUDGET as u64, MOST_BUDGET as u64))
+            .min(keeping(written, OUTPUT_TARGET))
+            .min(keeping(burst, share))
             .min(4 * self.budget as u64) as usize;
+    }
+
+    /// Has epochs start small again, until it is known what a new query makes of its input.
+    pub(super) fn lower_budget(&mut self) {
+        let safe = self.process.config.memory_limit / MEMORY_SHARE / UNKNOWN_GROWTH;
+        self.budget = self.budget.min(safe.max(SMALLEST_BUDGET));
     }
 }
 

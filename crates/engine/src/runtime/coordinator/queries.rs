@@ -164,6 +164,7 @@ impl Coordinator {
 
     /// Has the workers build a dataflow, whose inlets are then to be connected.
     pub(super) fn build(&mut self, dataflow: Dataflow, begin: Begin) {
+        self.lower_budget();
         let recipe = &dataflow.recipe;
         if let Export::Stream(stream) = recipe.spec.export
             && !self.relations.contains_key(&stream)
