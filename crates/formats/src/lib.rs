@@ -22,6 +22,7 @@ mod scalar;
 #[cfg(test)]
 mod tests;
 mod window;
+mod words;
 
 use std::sync::Arc;
 

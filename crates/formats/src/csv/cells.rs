@@ -5,9 +5,10 @@
 
 use std::ops::Range;
 
-use memchr::{memchr, memchr3};
+use memchr::memchr;
 
 use crate::scalar::Why;
+use crate::words::{equal, find};
 
 #[derive(Clone)]
 pub struct Cell {
@@ -69,14 +70,14 @@ impl Dialect {
 
     #[inline]
     fn unquoted_end(&self, bytes: &[u8], mut at: usize) -> usize {
-        while let Some(length) = memchr3(self.delimiter[0], b'\n', b'\r', &bytes[at..]) {
-            at += length;
-            if bytes[at].is_ascii() || self.is_delimiter(&bytes[at..]) {
+        let stops = |word| equal(word, self.delimiter[0]) | equal(word, b'\n') | equal(word, b'\r');
+        loop {
+            at = find(bytes, at, stops);
+            if bytes.get(at).is_none_or(u8::is_ascii) || self.is_delimiter(&bytes[at..]) {
                 return at;
             }
             at += 1;
         }
-        bytes.len()
     }
 }
 

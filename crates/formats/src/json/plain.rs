@@ -1,41 +1,14 @@
 //! The commonest values, read eight bytes at a time: strings without escapes, and short whole
 //! numbers. What these functions decline is left to `jiter`, which also judges what is malformed.
 
-const ONES: u64 = u64::MAX / 255;
-const TOP_BITS: u64 = ONES * 0x80;
-
-/// The bytes from `at` on, lowest first. Zeros follow the end, and stand for a text too short to load.
-#[inline(always)]
-fn word(bytes: &[u8], at: usize) -> u64 {
-    match (bytes.get(at..).and_then(<[u8]>::first_chunk), bytes.last_chunk()) {
-        (Some(next), _) => u64::from_le_bytes(*next),
-        (None, Some(last)) => {
-            u64::from_le_bytes(*last).unbounded_shr(8 * (at + 8 - bytes.len()) as u32)
-        }
-        (None, None) => 0,
-    }
-}
-
-/// Marks the first byte that is below `bound`, and perhaps some after it.
-#[inline(always)]
-fn below(word: u64, bound: u8) -> u64 {
-    word.wrapping_sub(ONES * u64::from(bound)) & !word & TOP_BITS
-}
+use crate::words::{ONES, TOP_BITS, below, equal, find, word};
 
 /// What is between the quote at `at` and the next.
 #[inline(always)]
 pub fn string(bytes: &[u8], at: usize) -> Option<&[u8]> {
-    let mut end = at + 1;
-    loop {
-        let word = word(bytes, end);
-        // The flipped bit puts a quote just above the control characters.
-        let stops = below(word ^ (ONES * 2), b' ' + 1) | below(word ^ (ONES * u64::from(b'\\')), 1);
-        end += stops.trailing_zeros() as usize / 8;
-        if stops != 0 {
-            return (bytes.get(end) == Some(&b'"') && bytes.len() >= 8)
-                .then(|| &bytes[at + 1..end]);
-        }
-    }
+    // The flipped bit puts a quote just above the control characters.
+    let end = find(bytes, at + 1, |word| below(word ^ (ONES * 2), b' ' + 1) | equal(word, b'\\'));
+    (bytes.get(end) == Some(&b'"')).then(|| &bytes[at + 1..end])
 }
 
 /// The number of up to 15 digits at `at`, and where it ends.
@@ -94,6 +67,7 @@ mod tests {
             assert!(byte.is_ascii_digit() || natural(&text, 8) == expected, "{text:?}");
         }
         assert_eq!(natural(b"       0", 7), Some((0, 8)));
+        assert_eq!(natural(b"[123]", 1), Some((123, 4)));
         assert_eq!(natural(b"      01", 6), None);
     }
 }
