@@ -1,6 +1,9 @@
 //! `cargo xtask`: the commands that need more than Cargo.
 
+mod dist;
+
 use std::env;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
@@ -12,6 +15,7 @@ Usage: cargo xtask COMMAND
   test [ARGS]   Run `cargo test --workspace ARGS` with a Kafka broker, Python and Node at hand
   bench [ARGS]  Build for release and run `freshet-bench ARGS`
   chaos [ARGS]  Check exactly-once results while the engine and a broker are killed; see --help
+  dist [BINARY] Build for release, or take BINARY, and pack it with the manual in target/dist
   broker        Run a Kafka broker until Ctrl-C, and print the variables that tests read
   python        Print the path of the Python that has the tests' packages";
 
@@ -21,6 +25,8 @@ fn main() -> ExitCode {
         Some(("test", rest)) => test(rest),
         Some(("bench", rest)) => bench(rest),
         Some(("chaos", rest)) => chaos(rest),
+        Some(("dist", [])) => build_release().and_then(|binary| dist(&binary)),
+        Some(("dist", [binary])) if !binary.starts_with('-') => dist(Path::new(binary)),
         Some(("broker", [])) => broker(),
         Some(("python", [])) => python().map(|path| println!("{}", path.display())),
         _ => {
@@ -39,8 +45,19 @@ fn test(arguments: &[String]) -> Result<()> {
 }
 
 fn bench(arguments: &[String]) -> Result<()> {
-    run(cargo().args(["build", "--release", "--package", "freshet-cli"]))?;
+    build_release()?;
     run(cargo().args(["run", "--release", "--package", "freshet-bench", "--"]).args(arguments))
+}
+
+fn dist(binary: &Path) -> Result<()> {
+    dist::archive(binary).map(|archive| println!("{}", archive.display()))
+}
+
+/// Tells where the binary is.
+fn build_release() -> Result<PathBuf> {
+    run(cargo().args(["build", "--release", "--package", "freshet-cli"]))?;
+    // This program lies in the same target directory, wherever that has been put.
+    Ok(env::current_exe()?.with_file_name("../release/freshet"))
 }
 
 fn chaos(arguments: &[String]) -> Result<()> {
