@@ -22,14 +22,6 @@ pub enum Error {
 }
 
 impl Error {
-    /// The status that the command line exits with.
-    pub fn exit_status(&self) -> u8 {
-        match self {
-            Self::Refused(_) => 3,
-            Self::Assertion(_) | Self::Failed(_) => 1,
-        }
-    }
-
     /// Points a refusal that has no place yet at `span`.
     pub(crate) fn or_at(self, span: Span) -> Self {
         match self {

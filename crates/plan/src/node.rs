@@ -255,6 +255,33 @@ pub enum Version {
     Latest,
 }
 
+/// Borrows a plan's inputs, from left to right.
+macro_rules! inputs {
+    ($plan:ident $(, $mut:tt)?) => {
+        match &$($mut)? $plan.node {
+            Node::Records { .. }
+            | Node::Table { .. }
+            | Node::Values { .. }
+            | Node::Local { .. } => Vec::new(),
+            Node::Map { input, .. }
+            | Node::Upsert { input, .. }
+            | Node::Changes { input, .. }
+            | Node::First { input, .. }
+            | Node::During { input, .. } => vec![input],
+            Node::Aggregate(aggregate) => vec![&$($mut)? aggregate.input],
+            Node::Join(join) => vec![&$($mut)? join.left, &$($mut)? join.right],
+            Node::StreamJoin(node) => vec![&$($mut)? node.join.left, &$($mut)? node.join.right],
+            Node::LookupJoin(node) => vec![&$($mut)? node.join.left, &$($mut)? node.join.right],
+            Node::Union { inputs } => Vec::from_iter(inputs),
+            Node::TopK(top) => vec![&$($mut)? top.input],
+            Node::Process(process) => vec![&$($mut)? process.input],
+            Node::Over(over) => vec![&$($mut)? over.input],
+            Node::Let { value, body, .. } => vec![value, body],
+            Node::Recursive(node) => vec![&$($mut)? node.base, &$($mut)? node.step],
+        }
+    };
+}
+
 impl Plan {
     pub fn kind(&self) -> Kind {
         match &self.node {
@@ -283,55 +310,11 @@ impl Plan {
     }
 
     pub fn inputs(&self) -> Vec<&Plan> {
-        match &self.node {
-            Node::Records { .. }
-            | Node::Table { .. }
-            | Node::Values { .. }
-            | Node::Local { .. } => Vec::new(),
-            Node::Map { input, .. }
-            | Node::Upsert { input, .. }
-            | Node::Changes { input, .. }
-            | Node::First { input, .. }
-            | Node::During { input, .. } => {
-                vec![input]
-            }
-            Node::Aggregate(aggregate) => vec![&aggregate.input],
-            Node::Join(join) => vec![&join.left, &join.right],
-            Node::StreamJoin(node) => vec![&node.join.left, &node.join.right],
-            Node::LookupJoin(node) => vec![&node.join.left, &node.join.right],
-            Node::Union { inputs } => inputs.iter().collect(),
-            Node::TopK(top) => vec![&top.input],
-            Node::Process(process) => vec![&process.input],
-            Node::Over(over) => vec![&over.input],
-            Node::Let { value, body, .. } => vec![value, body],
-            Node::Recursive(recursive) => vec![&recursive.base, &recursive.step],
-        }
+        inputs!(self)
     }
 
     pub fn inputs_mut(&mut self) -> Vec<&mut Plan> {
-        match &mut self.node {
-            Node::Records { .. }
-            | Node::Table { .. }
-            | Node::Values { .. }
-            | Node::Local { .. } => Vec::new(),
-            Node::Map { input, .. }
-            | Node::Upsert { input, .. }
-            | Node::Changes { input, .. }
-            | Node::First { input, .. }
-            | Node::During { input, .. } => {
-                vec![input]
-            }
-            Node::Aggregate(aggregate) => vec![&mut aggregate.input],
-            Node::Join(join) => vec![&mut join.left, &mut join.right],
-            Node::StreamJoin(node) => vec![&mut node.join.left, &mut node.join.right],
-            Node::LookupJoin(node) => vec![&mut node.join.left, &mut node.join.right],
-            Node::Union { inputs } => inputs.iter_mut().collect(),
-            Node::TopK(top) => vec![&mut top.input],
-            Node::Process(process) => vec![&mut process.input],
-            Node::Over(over) => vec![&mut over.input],
-            Node::Let { value, body, .. } => vec![value, body],
-            Node::Recursive(recursive) => vec![&mut recursive.base, &mut recursive.step],
-        }
+        inputs!(self, mut)
     }
 
     /// Visits this plan and all below it, parents first and inputs from left to right.
