@@ -155,7 +155,7 @@ fn a_file_in_another_format_names_the_setting_to_change() {
         run(json, "", "CSV").exits(3).says("use VALUE_FORMAT='JSON'");
     }
     run("{\"title\": 1}\na,b\n1,2\n", "(a INT, b INT)", "CSV").exits(0).says("Read 1 row");
-    run("1;2\n", "(a INT, b INT)", "DELIMITED").exits(4).says("check VALUE_DELIMITER");
+    run("1:2\n", "(a INT, b INT)", "DELIMITED").exits(4).says("check VALUE_DELIMITER");
 }
 
 #[test]

@@ -136,6 +136,8 @@ fn copied_rows_survive_a_kill() {
     let server = Server::start(&sandbox, &[]);
     let path = sandbox.path("pets.csv");
     rows(&server, &format!("{PETS}\n\\copy pets FROM '{}' CSV HEADER", path.display()));
+    let swapped = "COPY pets FROM STDIN CSV HEADER;\nkind,id\n5,6\n";
+    psql(&server, "", swapped).exits(3).says("the header has kind in the place of id");
     psql(&server, "", format!("COPY pets FROM '{}';", path.display())).exits(3).says("\\copy");
     server.stop("KILL");
     let server = Server::start(&sandbox, &[]);

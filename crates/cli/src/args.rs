@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use clap::builder::StyledStr;
+use clap::error::{ContextKind, ContextValue};
 use clap::{Args, Parser, Subcommand};
 
 use crate::demo::DemoArgs;
@@ -45,6 +47,22 @@ Examples:
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+}
+
+impl Cli {
+    /// Exits after wrong usage, `--help` or `--version`.
+    pub fn from_arguments() -> Self {
+        Self::try_parse().unwrap_or_else(|mut error| {
+            if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand)
+                && word.contains(['.', '/'])
+            {
+                let tip = StyledStr::from(format!("to run a script, use 'freshet run {word}'"));
+                error.remove(ContextKind::SuggestedSubcommand);
+                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
+            }
+            error.exit()
+        })
+    }
 }
 
 #[derive(Subcommand)]
@@ -151,7 +169,6 @@ fn workers(text: &str) -> Result<usize, String> {
     count.ok_or_else(|| format!("give a number from 1 to {most}"))
 }
 
-/// It becomes part of topics' names.
 fn memory(text: &str) -> Result<usize, String> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let shift = match unit.to_uppercase().trim_end_matches('B').trim_end_matches('I') {
@@ -173,6 +190,7 @@ fn memory(text: &str) -> Result<usize, String> {
         .ok_or_else(|| "expected a size of 16MB or more, such as 512MB or 4GB".into())
 }
 
+/// It becomes part of topics' names.
 fn service_id(text: &str) -> Result<String, &'static str> {
     let fits = text.chars().all(|next| next.is_ascii_alphanumeric() || "._-".contains(next));
     if fits { Ok(text.into()) } else { Err("use only ASCII letters, digits, ., _ and -") }

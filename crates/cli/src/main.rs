@@ -17,7 +17,7 @@ use std::process::ExitCode;
 use std::thread::{self, JoinHandle};
 
 use args::{Cli, Command};
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use failure::{Exit, Failure, Result};
 
 /// It also replaces `malloc`, which librdkafka calls for every message.
@@ -26,7 +26,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     hide_network_panics();
-    let result = match Cli::parse().command {
+    let result = match Cli::from_arguments().command {
         Command::Run(args) => run::run(args),
         Command::Server(args) => server::server(*args),
         Command::Shell(args) => spawn_statements(move || shell::shell(args)).and_then(join),

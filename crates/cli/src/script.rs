@@ -42,6 +42,13 @@ pub struct Script {
 
 impl Script {
     pub fn read(path: &Path) -> Result<Self> {
+        let extension = path.extension().unwrap_or_default();
+        if ["csv", "tsv", "json", "jsonl", "ndjson"].iter().any(|data| extension == *data) {
+            return Err(Failure::usage(format_args!(
+                "{0} is data, not SQL. To query it, start a script with CREATE STREAM name WITH (FILE='{0}');",
+                path.display()
+            )));
+        }
         Ok(Self { path: path.into(), text: read_text(path)?, depth: 0 })
     }
 

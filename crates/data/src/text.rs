@@ -11,6 +11,22 @@ use jiff::tz::Offset;
 pub type Text = ArrayString<32>;
 
 pub const MILLIS_PER_DAY: i64 = 86_400_000;
+pub const MONTHS: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
+pub const WEEKDAYS: [&str; 7] =
+    ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 const SECONDS_PER_DAY: i64 = 86_400;
 /// The calendar repeats every 400 years, which brings any date within the range that `jiff` has.
 const DAYS_PER_CYCLE: i64 = 146_097;

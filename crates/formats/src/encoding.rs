@@ -29,9 +29,9 @@ pub struct Encoding {
     /// Reads as ksqlDB does where that loses data: a JSON integer wraps and drops its fraction;
     /// in `DELIMITED`, anything but `true` is false, `""` is NULL and only the first line counts.
     pub lossy: bool,
-    /// How a CSV file writes dates such as 03/04/2026.
+    /// How a file writes dates such as 03/04/2026.
     pub date_order: Option<DateOrder>,
-    /// How a CSV file writes numbers such as 1,234.
+    /// How a file writes numbers such as 1,234.
     pub decimal_separator: Option<DecimalSeparator>,
 }
 
@@ -163,8 +163,8 @@ impl Encoding {
             ("delimiter", self.delimiter.is_some(), csv || format == Format::Delimited),
             ("fullSchemaName", self.full_name.is_some(), named),
             ("nullableRepresentation", self.nullable.is_some(), format.is_protobuf()),
-            ("DATE_ORDER", self.date_order.is_some(), csv),
-            ("DECIMAL_SEPARATOR", self.decimal_separator.is_some(), csv),
+            ("DATE_ORDER", self.date_order.is_some(), format.fits_files()),
+            ("DECIMAL_SEPARATOR", self.decimal_separator.is_some(), format.fits_files()),
         ];
         if let Some((name, ..)) = options.iter().find(|(_, stated, allowed)| *stated && !allowed) {
             return refuse(format!("{format} does not support the following configs: [{name}]"));

@@ -11,7 +11,7 @@ use crate::{Encoding, Format, FormatError, csv, json};
 pub fn infer_file_columns(encoding: &Encoding, head: &[u8]) -> Result<Vec<Field>, FormatError> {
     let sample = without_mark(head);
     let fields = match encoding.format {
-        Format::Json => json::infer_fields(sample, encoding.iso_times),
+        Format::Json => json::infer_fields(sample, encoding.iso_times)?,
         Format::Csv => csv::infer_fields(encoding, sample)?,
         other => return Err(FormatError(format!("a {other} file does not name its columns"))),
     };

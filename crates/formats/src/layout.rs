@@ -3,8 +3,10 @@
 use freshet_data::Type;
 use serde::{Deserialize, Serialize};
 
-use crate::csv::{self, Header, RowDecoder};
-use crate::{Decoder, Encoding, Format, FormatError};
+use crate::csv::{self, Header, RowDecoder, RowEncoder};
+use crate::json::{JsonDecoder, JsonEncoder};
+use crate::scalar::Rules;
+use crate::{Decoder, Encoder, Encoding, Format, FormatError, Spelling};
 
 /// Plain data, so that it can be found once and then stored or sent to workers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +42,11 @@ impl FileLayout {
             };
             header = Some(found);
             data_offset += end;
+        } else if encoding.format == Format::Delimited
+            && encoding.iso_times
+            && !csv::settle_headless(&mut encoding, text, growing)?
+        {
+            return Ok(None);
         }
         let delimiter = encoding.delimiter.unwrap_or(',') as u8;
         let delimiter = (encoding.format != Format::Json).then_some(delimiter);
@@ -48,11 +55,23 @@ impl FileLayout {
 
     /// As [`decoder`](crate::decoder), for this file's records.
     pub fn decoder(&self, wanted: &[usize]) -> Result<Box<dyn Decoder>, FormatError> {
-        match &self.header {
-            Some(header) => Ok(Box::new(RowDecoder::csv(&self.encoding, header, wanted))),
-            None => crate::decoder(&self.encoding, wanted, None),
-        }
+        let (encoding, rules) = (&self.encoding, Rules::of_file(&self.encoding));
+        Ok(match encoding.format {
+            Format::Json => Box::new(JsonDecoder::new(encoding, wanted, rules)),
+            _ => Box::new(RowDecoder::new(encoding, self.header.as_ref(), wanted, rules)),
+        })
     }
+}
+
+/// As [`encoder`](crate::encoder), for a file, whose time values are text.
+pub fn line_encoder(encoding: &Encoding) -> Result<Box<dyn Encoder>, FormatError> {
+    encoding.validate()?;
+    check_fits_files(encoding)?;
+    let spelling = if encoding.iso_times { Spelling::Readable } else { Spelling::Wire };
+    Ok(match encoding.format {
+        Format::Json => Box::new(JsonEncoder::new(encoding, spelling)),
+        _ => Box::new(RowEncoder::new(encoding, encoding.iso_times)),
+    })
 }
 
 /// What a file starts with: for CSV, the header's line. Each record follows on a line of its own.

@@ -11,6 +11,7 @@ pub mod debezium;
 mod display;
 mod encoding;
 mod format;
+mod habits;
 mod infer;
 mod json;
 mod json_schema;
@@ -27,6 +28,7 @@ mod words;
 use std::sync::Arc;
 
 use registry::Registry;
+use scalar::Rules;
 
 pub use codec::{DecodeError, Decoder, EncodeError, Encoded, Encoder, FormatError};
 pub use display::TextWriter;
@@ -34,7 +36,7 @@ pub use encoding::{DateOrder, DecimalSeparator, Encoding, Nullable};
 pub use format::Format;
 pub use infer::infer_file_columns;
 pub use json::{JsonWriter, Spelling};
-pub use layout::{FileLayout, file_header};
+pub use layout::{FileLayout, file_header, line_encoder};
 pub use window::WindowSuffix;
 
 /// Reads the fields whose indices are `wanted`, which ascend.
@@ -48,8 +50,10 @@ pub fn decoder(
         Format::Kafka | Format::None => {
             Box::new(kafka::Primitive(wanted.first().map(|&index| encoding.fields[index].clone())))
         }
-        Format::Json => Box::new(json::JsonDecoder::new(encoding, wanted)),
-        Format::Delimited => Box::new(csv::RowDecoder::delimited(encoding, wanted)),
+        Format::Json => Box::new(json::JsonDecoder::new(encoding, wanted, Rules::of(encoding))),
+        Format::Delimited => {
+            Box::new(csv::RowDecoder::new(encoding, None, wanted, Rules::of(encoding)))
+        }
         Format::Csv => return Err(FormatError("CSV needs a file's header; use DELIMITED".into())),
         Format::Avro | Format::JsonSr | Format::Protobuf | Format::ProtobufNoSr => {
             registry::decoder(encoding, wanted, registry)?
@@ -68,18 +72,9 @@ pub fn encoder(
             Box::new(kafka::Primitive(encoding.fields.first().cloned()))
         }
         Format::Json => Box::new(json::JsonEncoder::new(encoding, Spelling::Wire)),
-        Format::Delimited | Format::Csv => Box::new(csv::RowEncoder::new(encoding)),
+        Format::Delimited | Format::Csv => Box::new(csv::RowEncoder::new(encoding, false)),
         Format::Avro | Format::JsonSr | Format::Protobuf | Format::ProtobufNoSr => {
             registry::encoder(encoding, registry)?
         }
     })
-}
-
-/// Writes rows as the lines of a file, where JSON's time values are ISO 8601 text.
-pub fn line_encoder(encoding: &Encoding) -> Result<Box<dyn Encoder>, FormatError> {
-    encoding.validate()?;
-    match encoding.format {
-        Format::Json => Ok(Box::new(json::JsonEncoder::new(encoding, Spelling::Readable))),
-        _ => encoder(encoding, None),
-    }
 }

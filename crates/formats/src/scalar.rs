@@ -4,7 +4,8 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
 use freshet_data::{Datum, Decimal, Packer, Type, text};
 
-use crate::Encoding;
+use crate::habits::Habits;
+use crate::{Encoding, Format};
 
 /// Why a value cannot be read as its type.
 pub type Why = &'static str;
@@ -19,16 +20,39 @@ pub const OUT_OF_RANGE: Why = "it is out of range";
 pub struct Rules {
     pub iso_times: bool,
     pub lossy: bool,
+    /// Without them, each value has one spelling.
+    pub habits: Option<Habits>,
 }
 
 impl Rules {
     pub fn of(encoding: &Encoding) -> Self {
-        Self { iso_times: encoding.iso_times, lossy: encoding.lossy }
+        Self { iso_times: encoding.iso_times, lossy: encoding.lossy, habits: None }
+    }
+
+    /// Under ksqlDB's semantics, a file in one of its formats is read as a topic is.
+    pub fn of_file(encoding: &Encoding) -> Self {
+        let is_lenient = encoding.iso_times || encoding.format == Format::Csv;
+        Self { habits: is_lenient.then(|| Habits::of(encoding)), ..Self::of(encoding) }
     }
 
     /// Packs the scalar that `value` spells.
     #[inline]
     pub fn read(
+        self,
+        value: &str,
+        ty: &Type,
+        scratch: &mut Vec<u8>,
+        out: &mut Packer<'_>,
+    ) -> Result<(), Why> {
+        match self.habits {
+            Some(habits) if ty.is_numeric() || ty.is_temporal() || *ty == Type::Boolean => habits
+                .read(value, ty, out, |plain, out| self.read_strictly(plain, ty, scratch, out)),
+            _ => self.read_strictly(value, ty, scratch, out),
+        }
+    }
+
+    #[inline]
+    fn read_strictly(
         self,
         value: &str,
         ty: &Type,

@@ -93,6 +93,19 @@ impl Error {
     }
 }
 
+pub(crate) const FILE_IN_FROM: &str =
+    "To query a file, first name it: CREATE STREAM name WITH (FILE='…');";
+
+/// For a hint: the first few names, with commas between them.
+pub(crate) fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
+    const MOST: usize = 16;
+    let mut names = names.into_iter();
+    let mut shown: Vec<_> =
+        names.by_ref().take(MOST).map(|name| format!("{:.60}", name.as_ref())).collect();
+    shown.extend(names.next().map(|_| "…".to_owned()));
+    shown.join(", ")
+}
+
 /// The candidate with the fewest edits from `name`, ignoring case: at most one in three letters.
 pub fn nearest<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
     // The distance takes quadratic time, and nobody types a longer name.

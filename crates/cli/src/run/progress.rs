@@ -70,12 +70,14 @@ impl Reporter {
     /// What the results lack, and why.
     pub fn warnings(&mut self, status: &Status) {
         self.notices(status);
-        for query in status.queries.iter().filter(|query| query.open_windows > 0) {
+        let queries = status.queries.iter().map(|query| (query.id.0.as_str(), query.open_windows));
+        let queries = queries.chain([("SELECT", status.unanswered_windows)]);
+        for (query, open) in queries.filter(|(_, open)| *open > 0) {
             terminal::say(&format!(
                 "note: {} left {} open. A window closes once a later record arrives, past its end \
                  and its GRACE PERIOD; IDLE_TIMEOUT on the source lets the clock close it.",
-                printable(&query.id.0),
-                count(query.open_windows, "window"),
+                printable(query),
+                count(open, "window"),
             ));
         }
         set_aside(&status.set_aside);

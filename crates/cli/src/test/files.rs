@@ -1,5 +1,6 @@
 //! The JSON that `freshet test` reads and prints.
 
+use std::fmt::Display;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
@@ -10,8 +11,9 @@ use crate::failure::{Failure, Result};
 use crate::script::read_text;
 
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    serde_json::from_str(&read_text(path)?)
-        .map_err(|error| Failure::failed(format_args!("{}: {error}", path.display())))
+    let blame = |error: &dyn Display| Failure::failed(format_args!("{}: {error}", path.display()));
+    let json: Value = serde_json::from_str(&read_text(path)?).map_err(|error| blame(&error))?;
+    serde_path_to_error::deserialize(&json).map_err(|error| blame(&error))
 }
 
 #[derive(Default, Deserialize)]

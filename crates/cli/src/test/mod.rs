@@ -18,8 +18,8 @@ use freshet_plan::{Kind, Relation, Role, Writer};
 use freshet_sql::Catalog;
 use freshet_sql::ast::Statement;
 use records::Codec;
-use serde::Deserialize;
 use serde_json::Value;
+use serde_path_to_error::deserialize;
 
 use crate::args::TestArgs;
 use crate::failure::{Exit, Failure, Result};
@@ -125,11 +125,11 @@ impl Test {
                 Failure::failed(format_args!("input {number}: {why}"))
             };
             if input.get("advance_clock_ms").is_some() {
-                let tick = Tick::deserialize(input).map_err(|why| blame(&why))?;
+                let tick: Tick = deserialize(input).map_err(|why| blame(&why))?;
                 let millis = i64::try_from(tick.advance_clock_ms).map_err(|why| blame(&why))?;
                 runtime.advance_clock(millis)?;
             } else {
-                let record = Record::deserialize(input).map_err(|why| blame(&why))?;
+                let record: Record = deserialize(input).map_err(|why| blame(&why))?;
                 let topic = &record.topic;
                 let readers = relations.iter().filter(|relation| relation.topic() == Some(topic));
                 let reader = readers.min_by_key(|relation| relation.writer != Writer::External);

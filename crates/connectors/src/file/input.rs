@@ -10,10 +10,17 @@ use std::sync::{Arc, Mutex, PoisonError};
 use encoding_rs::Encoding;
 
 use super::spool::{self, Spool};
-use super::{FileError, Framing, Problem, STDIN};
+use super::{FileError, Framing, Problem, STDIN, is_pipe};
 
 /// How much of a file its header, framing and columns are judged by.
 const HEAD_BYTES: u64 = 1 << 20;
+/// How the files start that are most often given in place of text.
+const NOT_TEXT: [(&[u8], &str); 4] = [
+    (b"PK\x03\x04", "a spreadsheet or a zip archive"),
+    (b"\xd0\xcf\x11\xe0", "a spreadsheet"),
+    (b"PAR1\x15", "Parquet"),
+    (b"Obj\x01", "an Avro container"),
+];
 
 /// Clones share the open file.
 #[derive(Clone)]
@@ -41,9 +48,8 @@ impl Input {
         };
         let charset = charset.map(lookup).transpose()?;
         match path.metadata() {
-            _ if path == STDIN => Self::open_pipe(path, charset),
+            _ if is_pipe(path) => Self::open_pipe(path, charset),
             Ok(found) if found.is_dir() => return Err(FileError::new(path, Problem::Directory)),
-            Ok(found) if !found.is_file() => Self::open_pipe(path, charset),
             _ => Self::open_file(path, charset),
         }
         .map_err(|error| FileError::new(path, error))
@@ -81,6 +87,11 @@ impl Input {
         Ok(pipe)
     }
 
+    /// The same file, to be superseded by what is written at `path`.
+    pub(super) fn watching(self, path: &Path) -> Self {
+        Self { path: Arc::new(path.into()), ..self }
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -94,6 +105,11 @@ impl Input {
         Ok(self.extent(0, true)?.0)
     }
 
+    /// Whether there is text beyond `offset`.
+    pub fn exceeds(&self, offset: u64) -> Result<bool, FileError> {
+        Ok(self.extent(offset + 1, true)?.0 > offset)
+    }
+
     /// The first mebibyte. `growing` says whether a regular file may still be appended to.
     pub fn head(&self, growing: bool) -> Result<Head, FileError> {
         let (length, ended) = self.extent(HEAD_BYTES + 1, growing)?;
@@ -103,6 +119,9 @@ impl Input {
             && let Some(last) = memchr::memrchr2(b'\n', b'\r', &buffer)
         {
             buffer.truncate(last + 1);
+        }
+        if let Some((_, kind)) = NOT_TEXT.iter().find(|(magic, _)| buffer.starts_with(magic)) {
+            return Err(self.error(Problem::NotText(kind)));
         }
         let may_grow = !ended && (self.is_pipe() || self.spool.is_none());
         Ok(Head { bytes: buffer, growing: may_grow && length <= HEAD_BYTES })

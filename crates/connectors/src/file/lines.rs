@@ -34,7 +34,12 @@ impl LineIndex {
     }
 
     fn count(&mut self, (from, line): (u64, u64), to: u64) -> Result<u64, FileError> {
-        let bytes = self.input.read(from..to, &mut self.buffer)?;
-        Ok(line + memchr::memchr_iter(b'\n', bytes).count() as u64)
+        // A line ends with either byte, or with both, so the byte before the first one matters.
+        let before = from.min(1);
+        let bytes = self.input.read(from - before..to, &mut self.buffer)?;
+        let ends_line = |&at: &usize| {
+            at as u64 >= before && (bytes[at] == b'\r' || !bytes[..at].ends_with(b"\r"))
+        };
+        Ok(line + memchr::memchr2_iter(b'\n', b'\r', bytes).filter(ends_line).count() as u64)
     }
 }

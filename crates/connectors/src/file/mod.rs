@@ -9,6 +9,7 @@ mod framing;
 mod input;
 mod lines;
 mod paths;
+pub mod rotation;
 mod sink;
 mod splitter;
 mod spool;
@@ -22,7 +23,7 @@ pub use fingerprint::Fingerprint;
 pub use framing::Framing;
 pub use input::{Head, Input};
 pub use lines::LineIndex;
-pub use paths::expand;
+pub use paths::{expand, is_pipe, leads_outside};
 pub use sink::FileSink;
 pub use splitter::{MAX_RECORD_BYTES, Splitter};
 
@@ -46,6 +47,8 @@ pub enum Problem {
     BadPattern(&'static str),
     #[error("this is a directory; name the files in it with a pattern such as *.csv")]
     Directory,
+    #[error("this is {0}, not text; export it as CSV or JSON")]
+    NotText(&'static str),
     #[error("only a regular file can be written")]
     NotRegular,
     #[error("unknown ENCODING '{0}'; use a name such as 'EUC-KR', 'windows-1252' or 'UTF-16LE'")]
@@ -59,12 +62,16 @@ pub enum Problem {
     UnclosedArray,
     #[error("the file has changed, but only uncompressed UTF-8 can be followed as it grows")]
     CannotFollow,
-    /// To follow a rotated log, open the path again and read from its start.
+    /// This and the next are a reason to [find](rotation::find) a growing file again.
     #[error("the file was truncated or rewritten while it was being read")]
     Truncated,
-    /// Comes once the old file has been given out to its end. Open the path again to go on.
+    /// Comes once the old file has been given out to its end.
     #[error("another file has taken this one's place")]
     Replaced,
+    #[error("it has changed other than by growing, and no rotated copy of it lies beside it")]
+    Lost,
+    #[error("it was rotated again before it was read, and going on would skip {}", .0.display())]
+    Skipped(PathBuf),
 }
 
 impl FileError {

@@ -14,8 +14,7 @@ pub fn expand(pattern: &Path) -> Result<Vec<PathBuf>, FileError> {
     if pattern == STDIN || pattern.exists() {
         return Ok(vec![pattern.to_owned()]);
     }
-    // The part that exists is literal too: a script may lie in a directory named "[old]".
-    let directory = pattern.ancestors().find(|path| path.is_dir()).unwrap_or(Path::new(""));
+    let directory = directory(pattern);
     let wild = pattern.strip_prefix(directory).unwrap_or(pattern);
     let escaped = Path::new(&glob::Pattern::escape(&directory.to_string_lossy())).join(wild);
     let options =
@@ -31,4 +30,20 @@ pub fn expand(pattern: &Path) -> Result<Vec<PathBuf>, FileError> {
     }
     paths.sort();
     if paths.is_empty() { Err(fail(Problem::NoMatch)) } else { Ok(paths) }
+}
+
+/// Whether what is read from `path` is gone once it has been read.
+pub fn is_pipe(path: &Path) -> bool {
+    path == STDIN || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
+/// Whether a link takes `path` out of the directory in which `pattern` looks.
+pub fn leads_outside(path: &Path, pattern: &Path) -> bool {
+    let resolved = path.canonicalize().ok().zip(directory(pattern).canonicalize().ok());
+    resolved.is_some_and(|(path, directory)| !path.starts_with(directory))
+}
+
+/// The part that exists, which is literal: a script may lie in a directory named "[old]".
+fn directory(pattern: &Path) -> &Path {
+    pattern.ancestors().find(|path| path.is_dir()).unwrap_or(Path::new(""))
 }

@@ -28,6 +28,11 @@ impl Splitter {
         Self { input, framing, offset, growing, finished: false, given: None, buffer: Vec::new() }
     }
 
+    /// Goes on after what an earlier splitter has `given` out of a growing file.
+    pub fn after(input: Input, framing: Framing, given: Fingerprint) -> Self {
+        Self { given: Some(given), ..Self::new(input, framing, given.length, true) }
+    }
+
     /// Where the next chunk will start.
     pub fn offset(&self) -> u64 {
         self.offset

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Traffic;
 use super::record::Origin;
+use super::source_file::Edition;
 use super::store::manifest::{Recipe, Stored};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -150,6 +151,7 @@ pub struct PartitionShare {
 pub struct Piece {
     pub partition: u32,
     pub bytes: Range<u64>,
+    pub edition: Edition,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -14,6 +14,8 @@ pub struct Status {
     pub set_aside: SetAside,
     /// What the user should know, though nothing has failed.
     pub notices: Vec<String>,
+    /// Windows whose results were still to come when their `SELECT` met the end of its input.
+    pub unanswered_windows: u64,
 }
 
 #[derive(Clone, Debug)]

@@ -23,7 +23,9 @@ impl World for Surroundings<'_> {
     }
 
     fn resolve_path(&self, written: &str) -> Result<PathBuf, String> {
-        let path = std::path::absolute(self.directory.join(written));
+        let in_home =
+            written.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+        let path = std::path::absolute(in_home.unwrap_or_else(|| self.directory.join(written)));
         let path = path.map_err(|why| format!("{written}: {why}"))?;
         self.files.check(&path).map(|()| path)
     }

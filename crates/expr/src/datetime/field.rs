@@ -1,5 +1,6 @@
 //! The fields that pattern letters stand for.
 
+use freshet_data::text::{MONTHS, WEEKDAYS};
 use std::ops::RangeInclusive;
 
 use jiff::civil::Date;
@@ -49,23 +50,6 @@ pub(super) enum Width {
 }
 
 pub(super) const NANOS_PER_MILLI: i64 = 1_000_000;
-
-const MONTHS: [&str; 12] = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-];
-const WEEKDAYS: [&str; 7] =
-    ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
 impl Field {
     pub const COUNT: usize = Self::NanoOfDay as usize + 1;

@@ -198,6 +198,7 @@ impl Function {
     pub fn named(name: &str) -> Result<&'static Function, TypeError> {
         Self::find(name).ok_or_else(|| {
             TypeError::new(format!("function {name} does not exist"))
+                .hint("SHOW FUNCTIONS lists those that do.")
                 .suggest(name, BUILT_IN.keys().copied())
         })
     }

@@ -35,7 +35,8 @@ impl Dialect {
         loop {
             let first = if self.padded { self.pass_padding(bytes, at) } else { at };
             if bytes.get(first) == Some(&b'"') {
-                let close = closing_quote(bytes, first + 1).ok_or("a quote is never closed")?;
+                let close = closing_quote(bytes, first + 1)
+                    .ok_or("a quote is never closed, so all that follows it is in this record")?;
                 cells.push(Cell { range: first + 1..close, quoted: true });
                 at = self.pass_padding(bytes, close + 1);
             } else {

@@ -4,12 +4,11 @@ use freshet_data::{Field, Packer, Type};
 
 use super::Header;
 use super::cells::{Cell, Dialect};
-use super::numbers::Numbers;
-use super::times;
 use crate::codec::push_invalid;
+use crate::habits::means_null;
 use crate::json::CellDecoder;
-use crate::scalar::{NOT_BOOLEAN, NOT_UTF8, Rules, Why};
-use crate::{DateOrder, DecodeError, Decoder, Encoding};
+use crate::scalar::{NOT_UTF8, Rules, Why};
+use crate::{DecodeError, Decoder, Encoding};
 
 pub struct RowDecoder {
     dialect: Dialect,
@@ -30,37 +29,31 @@ struct Column {
 /// Reads the text of cells.
 struct Values {
     rules: Rules,
-    /// How a CSV file spells things. `DELIMITED` has one spelling only.
-    habits: Option<(Numbers, Option<DateOrder>)>,
-    plain_number: String,
+    has_header: bool,
     scratch: Vec<u8>,
 }
 
 impl RowDecoder {
-    pub fn delimited(encoding: &Encoding, wanted: &[usize]) -> Self {
-        Self::new(encoding, &Header::positional(encoding.fields.len()), wanted, false)
-    }
-
-    pub fn csv(encoding: &Encoding, header: &Header, wanted: &[usize]) -> Self {
-        Self::new(encoding, header, wanted, true)
-    }
-
-    fn new(encoding: &Encoding, header: &Header, wanted: &[usize], csv: bool) -> Self {
+    /// Without a header, the cells are the columns in their order.
+    pub fn new(
+        encoding: &Encoding,
+        header: Option<&Header>,
+        wanted: &[usize],
+        rules: Rules,
+    ) -> Self {
+        let (has_header, positional) =
+            (header.is_some(), Header::positional(encoding.fields.len()));
+        let header = header.unwrap_or(&positional);
         let column = |&index: &usize| {
             let field = encoding.fields[index].clone();
             let nested = field.ty.is_nested().then(|| CellDecoder::new(&field));
             Column { field, cell: header.cells[index], nested }
         };
         Self {
-            dialect: Dialect::new(encoding.delimiter, csv),
+            dialect: Dialect::new(encoding.delimiter, rules.habits.is_some()),
             width: header.width,
             columns: wanted.iter().map(column).collect(),
-            values: Values {
-                rules: Rules::of(encoding),
-                habits: csv.then(|| (Numbers::of(encoding), encoding.date_order)),
-                plain_number: String::new(),
-                scratch: Vec::new(),
-            },
+            values: Values { rules, has_header, scratch: Vec::new() },
             cells: Vec::new(),
             unquoted: Vec::new(),
         }
@@ -72,20 +65,21 @@ impl RowDecoder {
             return Err("the record has more than one line".into());
         }
         let (found, expected) = (self.cells.len(), self.width);
-        match self.values.habits {
+        let Values { rules, has_header, .. } = self.values;
+        // Spreadsheets pad rows with empty cells.
+        let is_padded = |rest: &[Cell]| rest.iter().all(|cell| cell.range.is_empty());
+        match found {
             _ if found == expected => Ok(()),
-            None if found == 1 => Err(format!(
-                "the record has 1 field, but {expected} are declared; check VALUE_DELIMITER"
-            )),
-            None => Err(format!("the record has {found} fields, but {expected} are declared")),
-            // Spreadsheets pad rows with empty cells.
-            Some(_)
-                if found > expected
-                    && self.cells[expected..].iter().all(|c| c.range.is_empty()) =>
-            {
+            _ if rules.habits.is_some() && self.cells.get(expected..).is_some_and(is_padded) => {
                 Ok(())
             }
-            Some(_) => Err(format!("the row has {found} cells, but the header has {expected}")),
+            _ if has_header => {
+                Err(format!("the row has {found} cells, but the header has {expected}"))
+            }
+            1 => Err(format!(
+                "the record has 1 field, but {expected} are declared; check VALUE_DELIMITER"
+            )),
+            _ => Err(format!("the record has {found} fields, but {expected} are declared")),
         }
     }
 }
@@ -121,53 +115,16 @@ impl Values {
         out: &mut Packer<'_>,
     ) -> Result<(), Why> {
         let ty = &column.field.ty;
-        let Some((numbers, date_order)) = self.habits else {
-            let can_be_empty =
-                quoted && !self.rules.lossy && matches!(ty, Type::String | Type::Bytes);
-            if text.is_empty() && !can_be_empty {
-                out.null();
-                return Ok(());
-            }
-            return self.rules.read(text, ty, &mut self.scratch, out);
-        };
-        let is_string = matches!(ty, Type::String);
-        let text = if quoted && is_string { text } else { text.trim() };
-        match ty {
-            _ if text.is_empty() => out.null(),
-            Type::String => out.str(text),
-            Type::Bytes => self.rules.read(text, ty, &mut self.scratch, out)?,
-            _ if means_null(text) => out.null(),
-            Type::Boolean => out.bool(boolean(text).ok_or(NOT_BOOLEAN)?),
-            Type::Date | Type::Time | Type::Timestamp => {
-                out.int(times::read(text, ty, date_order)?)
-            }
-            _ => match &mut column.nested {
-                Some(nested) => nested.read(text, out)?,
-                None => {
-                    let mut plain = numbers.plain(text, &mut self.plain_number)?;
-                    if matches!(ty, Type::Int | Type::BigInt) && plain.ends_with('0') {
-                        plain = plain.trim_end_matches('0').strip_suffix('.').unwrap_or(plain);
-                    }
-                    self.rules.read(plain, ty, &mut self.scratch, out)?;
-                }
-            },
+        let is_text = matches!(ty, Type::String | Type::Bytes);
+        let keeps_spaces = self.rules.habits.is_none() || quoted && *ty == Type::String;
+        let text = if keeps_spaces { text } else { text.trim() };
+        let can_be_empty = quoted && is_text && !self.rules.lossy && !self.has_header;
+        match &mut column.nested {
+            _ if text.is_empty() && !can_be_empty => out.null(),
+            Some(_) if means_null(text) => out.null(),
+            Some(nested) => nested.read(text, out)?,
+            None => self.rules.read(text, ty, &mut self.scratch, out)?,
         }
         Ok(())
     }
-}
-
-/// What exports write for a missing value. In a `STRING` column these are text.
-#[inline]
-pub fn means_null(text: &str) -> bool {
-    !text.starts_with(|first: char| first.is_ascii_digit())
-        && is_one_of(text, &["null", "none", "na", "n/a", "#n/a", "\\n"])
-}
-
-fn boolean(text: &str) -> Option<bool> {
-    let yes = is_one_of(text, &["true", "t", "yes", "y", "on", "1"]);
-    (yes || is_one_of(text, &["false", "f", "no", "n", "off", "0"])).then_some(yes)
-}
-
-pub fn is_one_of(text: &str, words: &[&str]) -> bool {
-    words.iter().any(|word| word.eq_ignore_ascii_case(text))
 }

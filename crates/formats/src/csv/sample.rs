@@ -8,9 +8,8 @@ use hashbrown::{HashMap, HashSet};
 
 use super::cells::Dialect;
 use super::header::{Header, is_garbled, letters};
-use super::numbers::{self, Numbers};
-use super::read::{is_one_of, means_null};
-use super::times;
+use crate::habits::numbers::{self, Numbers};
+use crate::habits::{is_one_of, means_null, times};
 use crate::infer::{number_type, unique_names, widen};
 use crate::{Encoding, FormatError};
 
@@ -119,21 +118,54 @@ pub fn settle(
     }
     let header = Header::new(&row.cells, &encoding.fields)?;
     encoding.delimiter = Some(delimiter);
-    // How much of a growing file is there is a matter of chance, which must not shape results.
     if !growing {
-        let records: Vec<_> = records.filter(|row| row.cells.len() >= header.width).collect();
-        let cells_of = |kind: fn(&Type) -> bool| {
-            let columns = encoding.fields.iter().zip(&header.cells);
-            columns
-                .filter(move |(field, _)| kind(&field.ty))
-                .flat_map(|(_, &cell)| records.iter().map(move |row| row.cells[cell].as_str()))
-        };
-        let order = unanimous(cells_of(Type::is_temporal).filter_map(times::evidence));
-        let separator = unanimous(cells_of(Type::is_numeric).filter_map(numbers::evidence));
-        encoding.date_order = encoding.date_order.or(order);
-        encoding.decimal_separator = encoding.decimal_separator.or(separator);
+        settle_habits(encoding, &header, records);
     }
     Ok(Some((header, row.end)))
+}
+
+/// As [`settle`], for a `DELIMITED` file. Tells whether there is enough of it.
+pub fn settle_headless(
+    encoding: &mut Encoding,
+    text: &[u8],
+    growing: bool,
+) -> Result<bool, FormatError> {
+    if growing && !text.ends_with(b"\n") && !text.ends_with(b"\r") {
+        return Ok(false);
+    }
+    check_not_json(text)?;
+    let fits = |delimiter: &char| {
+        rows(text, *delimiter).next().is_some_and(|row| row.cells.len() == encoding.fields.len())
+    };
+    // One column has no delimiter to tell by.
+    let found = DELIMITERS.into_iter().find(fits).filter(|_| encoding.fields.len() > 1);
+    encoding.delimiter = encoding.delimiter.or(found);
+    let mut records = rows(text, encoding.delimiter.unwrap_or(',')).take(SAMPLE_ROWS).peekable();
+    let is_header =
+        |row: &Row| row.cells.len() > 1 && Header::new(&row.cells, &encoding.fields).is_ok();
+    if records.peek().is_some_and(is_header) {
+        return Err(FormatError("its first row names the columns; use VALUE_FORMAT='CSV'".into()));
+    }
+    if !growing {
+        settle_habits(encoding, &Header::positional(encoding.fields.len()), records);
+    }
+    Ok(true)
+}
+
+/// Not for a growing file: how much of it is there is a matter of chance, which must not shape
+/// results.
+fn settle_habits(encoding: &mut Encoding, header: &Header, records: impl Iterator<Item = Row>) {
+    let records: Vec<_> = records.filter(|row| row.cells.len() >= header.width).collect();
+    let cells_of = |kind: fn(&Type) -> bool| {
+        let columns = encoding.fields.iter().zip(&header.cells);
+        columns
+            .filter(move |(field, _)| kind(&field.ty))
+            .flat_map(|(_, &cell)| records.iter().map(move |row| row.cells[cell].as_str()))
+    };
+    let order = unanimous(cells_of(Type::is_temporal).filter_map(times::evidence));
+    let separator = unanimous(cells_of(Type::is_numeric).filter_map(numbers::evidence));
+    encoding.date_order = encoding.date_order.or(order);
+    encoding.decimal_separator = encoding.decimal_separator.or(separator);
 }
 
 /// Refuses text that opens as a JSON object does, alone or in an array.
@@ -141,7 +173,7 @@ fn check_not_json(text: &[u8]) -> Result<(), FormatError> {
     let mut marks = text.iter().filter(|byte| !byte.is_ascii_whitespace()).peekable();
     marks.next_if_eq(&&b'[');
     if marks.take(2).eq(b"{\"") {
-        return Err(FormatError("this is JSON, not CSV; use VALUE_FORMAT='JSON'".into()));
+        return Err(FormatError("this is JSON; use VALUE_FORMAT='JSON'".into()));
     }
     Ok(())
 }
@@ -162,7 +194,7 @@ pub fn infer_fields(encoding: &Encoding, text: &[u8]) -> Result<Vec<Field>, Form
     let mut fields: Vec<_> = row.cells.iter().map(|name| Field::new(name, Type::Null)).collect();
     for record in rows(&text[row.end..], delimiter).take(SAMPLE_ROWS) {
         for (field, cell) in fields.iter_mut().zip(&record.cells) {
-            if !cell.is_empty() && !means_null(cell) && field.ty != Type::String {
+            if !means_null(cell) && field.ty != Type::String {
                 field.ty = widen(&field.ty, cell_type(cell, &encoding));
             }
         }
@@ -187,8 +219,8 @@ fn cell_type(cell: &str, encoding: &Encoding) -> Type {
         Ok(plain) => number_type(plain),
         Err(why) => (why == numbers::AMBIGUOUS).then_some(Type::AnyDecimal),
     };
-    let reads_as = |ty: &Type| match times::read(cell, ty, encoding.date_order) {
-        Ok(_) => cell.parse::<i64>().is_err(),
+    let reads_as = |ty: &Type| match times::read_spelled(cell, ty, encoding.date_order) {
+        Ok(_) => true,
         // Three short numbers are as likely a version or a code.
         Err(why) => why == times::AMBIGUOUS && (cell.contains('/') || times::has_full_year(cell)),
     };

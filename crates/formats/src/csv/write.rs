@@ -8,8 +8,10 @@ use crate::{DecimalSeparator, EncodeError, Encoded, Encoder, Encoding, Format, T
 
 pub struct RowEncoder {
     delimiter: Box<[u8]>,
-    /// A writer for each column of a CSV file. `DELIMITED` needs none.
+    /// A writer for each column, if time values are to be text.
     writers: Option<Vec<TextWriter>>,
+    /// Whether it is for a spreadsheet.
+    is_csv: bool,
     decimal_comma: bool,
     /// Whether no number or time value can need quotes.
     plain_numbers: bool,
@@ -21,13 +23,15 @@ pub struct RowEncoder {
 }
 
 impl RowEncoder {
-    pub fn new(encoding: &Encoding) -> Self {
+    pub fn new(encoding: &Encoding, iso_times: bool) -> Self {
+        let is_csv = encoding.format == Format::Csv;
         let writers = encoding.fields.iter().map(|field| TextWriter::new(&field.ty));
         let decimal_comma = encoding.decimal_separator == Some(DecimalSeparator::Comma);
         Self {
             plain_numbers: !decimal_comma && ",;|\t ".contains(encoding.delimiter.unwrap_or(',')),
             delimiter: encoding.delimiter.unwrap_or(',').to_string().into_bytes().into(),
-            writers: (encoding.format == Format::Csv).then(|| writers.collect()),
+            writers: (is_csv || iso_times).then(|| writers.collect()),
+            is_csv,
             decimal_comma,
             bare_key: encoding.is_key && encoding.is_bare(),
             lossy: encoding.lossy,
@@ -46,7 +50,7 @@ impl RowEncoder {
             let start = out.len();
             match (&self.writers, datum) {
                 (None, _) => write_scalar(datum, out),
-                (Some(_), Datum::Str(text)) if is_formula(text) => {
+                (Some(_), Datum::Str(text)) if self.is_csv && is_formula(text) => {
                     out.push(b'\'');
                     write_scalar(datum, out);
                 }
@@ -59,7 +63,7 @@ impl RowEncoder {
             let is_plain = self.plain_numbers && (is_number || matches!(datum, Datum::Int(_)));
             // Commons CSV quotes a record's first field unless it starts with a letter or a digit.
             let starts_oddly = index == 0
-                && self.writers.is_none()
+                && !self.is_csv
                 && !out.get(start).is_some_and(u8::is_ascii_alphanumeric);
             if starts_oddly || !is_plain && self.needs_quotes(&out[start..], index == 0) {
                 self.quote(start, out);
@@ -79,7 +83,7 @@ impl RowEncoder {
             || last <= b' '
             || memchr2(self.delimiter[0], b'"', cell).is_some()
             || memchr2(b'\n', b'\r', cell).is_some()
-            || self.writers.is_some() && memchr3(b',', b';', b'\t', cell).is_some()
+            || self.is_csv && memchr3(b',', b';', b'\t', cell).is_some()
     }
 
     fn quote(&mut self, start: usize, out: &mut Vec<u8>) {
@@ -117,7 +121,7 @@ pub fn header_line(encoding: &Encoding) -> Vec<u8> {
     let names: Vec<_> = encoding.fields.iter().map(|field| Datum::Str(&field.name)).collect();
     let fields = vec![Field::new("", Type::String); names.len()];
     let mut line = Vec::new();
-    RowEncoder::new(&Encoding { fields, ..encoding.clone() }).write_row(&names, &mut line);
+    RowEncoder::new(&Encoding { fields, ..encoding.clone() }, true).write_row(&names, &mut line);
     line.push(b'\n');
     line
 }

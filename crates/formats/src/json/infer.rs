@@ -5,6 +5,7 @@ use hashbrown::HashMap;
 
 use super::Fault;
 use super::cursor::{Cursor, Scratch};
+use crate::FormatError;
 use crate::infer::{iso_type, number_type, unique_names, widen};
 
 /// What has been seen at one place in the records.
@@ -14,12 +15,19 @@ enum Seen {
     Nothing,
     Scalar(Type),
     Array(Box<Seen>),
-    /// Each key with its rank of first appearance.
-    Object(HashMap<String, (usize, Seen)>),
+    Object {
+        /// Each key with its rank of first appearance.
+        fields: HashMap<String, (usize, Seen)>,
+        /// The most keys that one object has had.
+        widest: usize,
+    },
 }
 
+/// Keys are data, and not names, if there are more than this, and no object has a tenth of them.
+const MOST_SPARSE_KEYS: usize = 200;
+
 /// The fields of the objects in `sample`, which may be lines or an array, and may be cut short.
-pub fn infer_fields(sample: &[u8], iso_times: bool) -> Vec<Field> {
+pub fn infer_fields(sample: &[u8], iso_times: bool) -> Result<Vec<Field>, FormatError> {
     let mut scratch = Scratch::default();
     let mut cursor = Cursor::new(sample, &mut scratch);
     let mut seen = Seen::Nothing;
@@ -38,21 +46,30 @@ pub fn infer_fields(sample: &[u8], iso_times: bool) -> Vec<Field> {
         }
         cursor.at = memchr::memchr(b'\n', &sample[start..]).map_or(sample.len(), |at| start + at);
     }
-    if let Type::Struct(fields) = seen.into_type() { fields } else { Vec::new() }
+    match seen.into_type() {
+        Type::Struct(fields) => Ok(fields),
+        Type::Map(..) => {
+            Err(FormatError("its records share few keys, so list the columns that you need".into()))
+        }
+        _ => Ok(Vec::new()),
+    }
 }
 
 impl Seen {
     fn add(&mut self, cursor: &mut Cursor<'_>, iso_times: bool) -> Result<(), Fault> {
         match (&*self, cursor.peek()) {
             (Self::Nothing, b'[') => *self = Self::Array(Box::default()),
-            (Self::Nothing, b'{') => *self = Self::Object(HashMap::new()),
+            (Self::Nothing, b'{') => *self = Self::Object { fields: HashMap::new(), widest: 0 },
             _ => {}
         }
         let ty = match (&mut *self, cursor.peek()) {
             (_, b'n') => return cursor.skip(),
             (Self::Array(item), b'[') => return cursor.each(b"[]", |at| item.add(at, iso_times)),
-            (Self::Object(fields), b'{') => {
+            (Self::Object { fields, widest }, b'{') => {
+                let mut width = 0;
                 return cursor.each(b"{}", |cursor| {
+                    width += 1;
+                    *widest = width.max(*widest);
                     let (name, rank) = (cursor.string(|name, _| name.to_owned())?, fields.len());
                     cursor.expect(b':')?;
                     fields.entry(name).or_insert((rank, Self::Nothing)).1.add(cursor, iso_times)
@@ -75,7 +92,14 @@ impl Seen {
         match self {
             Self::Scalar(ty) => ty,
             Self::Array(item) => Type::array(item.into_type()),
-            Self::Object(fields) if !fields.is_empty() => {
+            Self::Object { fields, widest } if fields.len() > MOST_SPARSE_KEYS.max(10 * widest) => {
+                let values = fields.into_values().map(|(_, seen)| seen);
+                let types =
+                    values.filter(|seen| !matches!(seen, Self::Nothing)).map(Self::into_type);
+                let value = types.reduce(|all, ty| widen(&all, ty)).unwrap_or(Type::String);
+                Type::Map(Box::new(Type::String), Box::new(value))
+            }
+            Self::Object { fields, .. } if !fields.is_empty() => {
                 let mut fields: Vec<_> = fields.into_iter().collect();
                 fields.sort_by_key(|(_, (rank, _))| *rank);
                 let fields =

@@ -10,6 +10,7 @@ mod read;
 mod write;
 
 use freshet_data::{Datum, Field, Packer, Type};
+use jiter::{JiterErrorType, JsonErrorType};
 
 use self::cursor::Cursor;
 pub use self::event::Event;
@@ -36,8 +37,7 @@ enum Root {
 }
 
 impl JsonDecoder {
-    pub fn new(encoding: &Encoding, wanted: &[usize]) -> Self {
-        let rules = Rules::of(encoding);
+    pub fn new(encoding: &Encoding, wanted: &[usize], rules: Rules) -> Self {
         let mut fields = wanted.iter().map(|&index| &encoding.fields[index]);
         let root = if encoding.is_bare() {
             Root::Bare(fields.next().map(|field| (field.clone(), Reader::new(&field.ty, rules))))
@@ -76,6 +76,12 @@ fn explain(bytes: &[u8], fault: &str) -> DecodeError {
         Err(_) if bytes.starts_with(b"{\0") => {
             "not JSON in UTF-8; if it comes from a UTF-16 file, state the file's ENCODING".into()
         }
+        Err(error)
+            if error.error_type
+                == JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) =>
+        {
+            "the record is nested more than 200 levels deep".into()
+        }
         Err(error) => format!("not JSON: {} at byte {}", error.error_type, error.index),
     })
 }
@@ -86,7 +92,7 @@ pub struct CellDecoder(JsonDecoder);
 impl CellDecoder {
     pub fn new(field: &Field) -> Self {
         let encoding = Encoding::key(crate::Format::Json, vec![field.clone()]);
-        Self(JsonDecoder::new(&encoding, &[0]))
+        Self(JsonDecoder::new(&encoding, &[0], Rules::of(&encoding)))
     }
 
     pub fn read(&mut self, cell: &str, out: &mut Packer<'_>) -> Result<(), crate::scalar::Why> {

@@ -7,12 +7,15 @@ use super::Fault;
 use super::cursor::{Cursor, MALFORMED};
 use super::object::ObjectReader;
 use crate::codec::push_invalid;
+use crate::habits::times;
 use crate::scalar::{NOT_BOOLEAN, NOT_NUMBER, NOT_UTF8, OUT_OF_RANGE, Rules};
 use crate::scalar::{push_decimal, push_integer};
 
 pub enum Reader {
     /// Any type that is held as an integer.
     Integer(Type, Rules),
+    /// A date or a timestamp in a file, where an integer may be in another unit.
+    Moment(Type, Rules),
     /// With a buffer for the text of values that are not strings.
     String(Vec<u8>),
     Scalar(Type, Rules),
@@ -24,6 +27,9 @@ pub enum Reader {
 impl Reader {
     pub fn new(ty: &Type, rules: Rules) -> Self {
         match ty {
+            Type::Date | Type::Timestamp if rules.habits.is_some() => {
+                Self::Moment(ty.clone(), rules)
+            }
             Type::Int | Type::BigInt | Type::Date | Type::Time | Type::Timestamp => {
                 Self::Integer(ty.clone(), rules)
             }
@@ -77,10 +83,18 @@ impl Reader {
 
     fn read_other(&mut self, cursor: &mut Cursor<'_>, out: &mut Packer<'_>) -> Result<(), Fault> {
         match (self, cursor.peek()) {
-            (Self::Scalar(Type::Boolean, _), _) => {
+            (Self::Scalar(Type::Boolean, rules), b'0' | b'1') if rules.habits.is_some() => {
+                rules.read(cursor.raw()?, &Type::Boolean, &mut Vec::new(), out)?;
+            }
+            (Self::Scalar(Type::Boolean, rules), first)
+                if first != b'"' || rules.habits.is_none() =>
+            {
                 out.bool(cursor.parse(Jiter::known_bool).ok_or(NOT_BOOLEAN)?);
             }
-            (Self::Scalar(ty, rules) | Self::Integer(ty, rules), b'"') => {
+            (
+                Self::Scalar(ty, rules) | Self::Integer(ty, rules) | Self::Moment(ty, rules),
+                b'"',
+            ) => {
                 cursor.string(|value, spare| rules.read(value, ty, spare, out))??;
             }
             (Self::Scalar(Type::Double, _), _) => {
@@ -90,6 +104,11 @@ impl Reader {
                 push_decimal(cursor.raw()?.parse()?, ty, out)?;
             }
             (Self::Scalar(..), _) => return Err("it is not a string".into()),
+            (Self::Moment(ty, _), _) => {
+                let count =
+                    cursor.raw()?.parse().map_err(|_| "it is neither text nor a whole number")?;
+                push_integer(times::read_count(count, ty)?, ty, out)?;
+            }
             (Self::Integer(..), _) => return Err(NOT_NUMBER.into()),
             (Self::String(text), _) => {
                 // Passing the value first limits its depth, and so the recursion below.

@@ -6,6 +6,7 @@ use freshet_data::{Datum, Field, Packer, Type, unpack};
 use super::schema::{Kind, Node};
 use crate::json::JsonDecoder;
 use crate::registry::convert::match_names;
+use crate::scalar::Rules;
 use crate::{DecodeError, Decoder, Encoding};
 
 pub fn reader(root: &Node, encoding: &Encoding, wanted: &[usize]) -> Box<dyn Decoder> {
@@ -15,7 +16,7 @@ pub fn reader(root: &Node, encoding: &Encoding, wanted: &[usize]) -> Box<dyn Dec
         fields => Repack::fields(root, fields),
     };
     let columns: Vec<_> = wanted.iter().map(|&at| repacks[at].clone()).collect();
-    let json = JsonDecoder::new(&written, wanted);
+    let json = JsonDecoder::new(&written, wanted, Rules::of(&written));
     if columns.iter().all(|column| *column == Repack::Same) {
         return Box::new(json);
     }

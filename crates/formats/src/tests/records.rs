@@ -35,7 +35,7 @@ fn json_values_convert_to_their_columns() {
         (Type::map(Type::String, Type::Int), r#"{"b":1,"a":null}"#, r#"{"a":null,"b":1}"#),
         (Type::array(point), r#"[{"x":true}]"#, "!in field X, it is not a number"),
         (Type::Int, "1 2", "!not JSON"),
-        (Type::String, &"[".repeat(100_000), "!recursion limit"),
+        (Type::String, &"[".repeat(100_000), "!200 levels deep"),
     ] {
         check(&read(&bare(Format::Json, ty), json), expected);
     }

@@ -160,10 +160,29 @@ impl Splitter {
         self.fields.clear();
     }
 
+    /// Values go by position, so a header with a column's name in another place means a misread.
+    fn check_header(&self, columns: &[Field], options: &Options) -> Result<()> {
+        let mut scratch = Vec::new();
+        for (place, own) in self.fields.iter().zip(columns) {
+            let name =
+                options.unprotect(&self.row[place.clone()], &mut scratch).unwrap_or_default();
+            let is_named =
+                |column: &Field| name.trim_ascii().eq_ignore_ascii_case(column.name.as_bytes());
+            if let Some(other) = columns.iter().find(|column| is_named(column) && !is_named(own)) {
+                let (other, own) = (dialect::shown(&other.name), dialect::shown(&own.name));
+                let message = format!("the header has {other} in the place of {own}");
+                let hint = "List the columns after the name, in the data's order.";
+                return Err(Fault::new(state::BAD_COPY_DATA, message).hint(hint));
+            }
+        }
+        Ok(())
+    }
+
     fn values(&self, columns: &[Field], options: &Options) -> Result<Vec<Value>> {
         if self.fields.len() != columns.len() {
             let message = format!("{} values for {} columns", self.fields.len(), columns.len());
-            return Err(Fault::new(state::BAD_COPY_DATA, message));
+            let hint = "Check FORMAT and DELIMITER, or list the data's columns after the name.";
+            return Err(Fault::new(state::BAD_COPY_DATA, message).hint(hint));
         }
         let mut scratch = Vec::new();
         let value = |(place, column): (&Range<usize>, &Field)| {
@@ -214,7 +233,10 @@ impl Connection<'_> {
             while !is_marked && splitter.fill(&mut input, options) {
                 is_marked = splitter.row == END_MARK;
                 let is_blank = splitter.row.is_empty() && fields.len() > 1;
-                if !(is_marked || is_blank || std::mem::take(&mut skips)) {
+                let is_row = !(is_marked || is_blank);
+                if is_row && std::mem::take(&mut skips) {
+                    splitter.check_header(&fields, options)?;
+                } else if is_row {
                     let values = splitter.values(&fields, options);
                     values
                         .and_then(|values| self.gather(target, columns, &fields, values))

@@ -37,6 +37,7 @@ impl Catalog {
             let known = BUILT_IN.iter().copied().chain(self.types.keys().map(String::as_str));
             Error::new(Code::UndefinedObject, format!("there is no type \"{name}\""))
                 .at(name.span)
+                .hint(format!("The simple types are {}.", BUILT_IN.join(", ")))
                 .did_you_mean(&name.name, known)
         })
     }

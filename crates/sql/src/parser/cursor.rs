@@ -4,6 +4,7 @@ use super::lexer::Kind;
 use super::tokens::{Token, tokenize};
 use super::{MAX_DEPTH, StatementText, Variables};
 use crate::ast::{Argument, Ident, Spanned};
+use crate::error::FILE_IN_FROM;
 use crate::{Code, Error, Result, Span, nearest};
 
 /// Words that are names only between quotes. ksqlDB reserves all of them too. Every other keyword
@@ -252,7 +253,18 @@ impl<'a> Parser<'a> {
         let other_dialects = [
             (token.is("=") && follows("="), "Equality is a single =."),
             (token.is("&"), "Conditions are joined with AND."),
-            (token.is("#"), "A comment starts with --."),
+            (token.is("#") || token.is("/"), "A comment starts with --."),
+            (token.is("\\"), "SHOW STREAMS, SHOW TABLES and DESCRIBE name tell what there is."),
+            (token.kind == Kind::String && (follows("FROM") || follows("JOIN")), FILE_IN_FROM),
+            (
+                token.is("WINDOW"),
+                "WINDOW goes after FROM and its joins, and before WHERE and GROUP BY.",
+            ),
+            (
+                self.tried.contains(&"KEY")
+                    && token.is_any(&["NOT", "DEFAULT", "UNIQUE", "REFERENCES"]),
+                "A column has no constraints or default; leave that out.",
+            ),
             (token.kind == Kind::Number && follows("TOP"), "End the query with LIMIT instead."),
         ];
         if let Some((_, advice)) = other_dialects.into_iter().find(|(applies, _)| *applies) {

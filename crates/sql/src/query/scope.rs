@@ -7,6 +7,7 @@ use freshet_expr::Expr;
 
 use super::names::WINDOW_BOUNDS;
 use crate::ast::{Alias, Ident};
+use crate::error::listed;
 use crate::{Code, Error, Result};
 
 /// What a column is to its source. `*` lists them in this order.
@@ -163,8 +164,7 @@ impl Scope {
             [] => {
                 let written =
                     qualifier.map_or(name.name.clone(), |source| format!("{source}.{name}"));
-                let message = format!("column \"{written}\" does not exist");
-                let error = Error::new(Code::UndefinedColumn, message).at(span);
+                let error = Error::new(Code::UndefinedColumn, no_column(&written)).at(span);
                 let known = self.visible(qualifier).map(|column| &column.name);
                 Err(match known.clone().find(|known| known.eq_ignore_ascii_case(&name.name)) {
                     Some(known) => error.hint(format!(
@@ -177,6 +177,14 @@ impl Scope {
                         error if error.hint.is_none() && name.quoted && qualifier.is_none() => {
                             let text = name.name.replace('\'', "''");
                             error.hint(format!("For a string, use single quotes: '{text}'."))
+                        }
+                        error if error.hint.is_none() && !self.columns.is_empty() => {
+                            let stored =
+                                self.visible(qualifier).filter(|it| it.class != Class::Pseudo);
+                            error.hint(format!(
+                                "The columns are {}.",
+                                listed(stored.map(|it| &it.name))
+                            ))
                         }
                         error => error,
                     },
@@ -210,4 +218,8 @@ impl Scope {
             _ => column.name.clone(),
         }
     }
+}
+
+pub(super) fn no_column(name: &str) -> String {
+    format!("column \"{name}\" does not exist")
 }

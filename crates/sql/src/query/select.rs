@@ -13,6 +13,7 @@ use super::key::{Key, Part};
 use super::names::{Namer, field_name};
 use super::nested::Derived;
 use super::rows::Rows;
+use super::scope::no_column;
 use super::table_window::PendingWindow;
 use super::window::check_emit;
 use super::{Binder, Purpose, Target, invalid};
@@ -103,6 +104,10 @@ impl Binder<'_> {
     }
 
     pub(super) fn select(&self, select: &ast::Select, tail: Tail) -> Result<Selected> {
+        self.clauses(select, tail).map_err(|error| explain_alias(error, select))
+    }
+
+    fn clauses(&self, select: &ast::Select, tail: Tail) -> Result<Selected> {
         let (span, grouped) = (tail.span, is_grouped(select, tail, self.catalog));
         self.shared.spend(1, span)?;
         let emit = tail.emit.map_or(Emit::Changes, |emit| emit.value);
@@ -297,6 +302,24 @@ fn is_grouped(select: &ast::Select, tail: Tail, catalog: &Catalog) -> bool {
         || items
             .chain(tail.order_by.iter().map(|key| &key.expr))
             .any(|expr| has_aggregate(expr, catalog))
+}
+
+/// Adds the remedy if the column that is missing is one of the `SELECT` list's own.
+fn explain_alias(error: Error, select: &ast::Select) -> Error {
+    let is_meant = |item: &SelectItem| match item {
+        SelectItem::Expr { expr, alias: Some(alias) } => {
+            error.message == no_column(&alias.name)
+                && error.span.is_some_and(|span| !expr.span.range().contains(&span.start))
+        }
+        _ => false,
+    };
+    if !select.items.iter().any(is_meant) {
+        return error;
+    }
+    error.hint(
+        "It is an alias, which can only stand alone in ORDER BY or GROUP BY. Repeat its \
+         expression here, or name it in a subquery.",
+    )
 }
 
 fn unnamed(expr: Result<Expr>, written: &ast::Expr) -> Result<Item> {

@@ -34,7 +34,7 @@ impl<'a> Binder<'a> {
     pub(super) fn table_ref(&self, item: &TableRef) -> Result<Rows> {
         match item {
             TableRef::Named { schema: Some(schema), .. } => {
-                Err(unsupported("a schema's name", schema.span))
+                Err(unsupported("a schema's name", schema.span).hint(crate::error::FILE_IN_FROM))
             }
             TableRef::Named { name, alias, .. } => {
                 let own = Alias { name: name.clone(), columns: Vec::new() };

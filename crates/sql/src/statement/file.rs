@@ -28,6 +28,14 @@ impl Planner<'_> {
                 let error = properties.invalid("FILE", "a query cannot write to FILE='-'");
                 return Err(error.hint("A SELECT prints its rows."));
             }
+            _ if written.contains("://") => {
+                let error = properties.invalid("FILE", "FILE takes a path, not a URL");
+                return Err(error.hint("Download it, or pipe it in and use FILE='-'."));
+            }
+            (_, Writer::Query) if unpacked(Path::new(written)) != Path::new(written) => {
+                let error = properties.invalid("FILE", "a query cannot write a compressed file");
+                return Err(error.hint("Leave out the last extension."));
+            }
             _ => self.world.resolve_path(written).map_err(|why| properties.invalid("FILE", why))?,
         };
         self.check_no_overwrite(&path, writer, replaced)
@@ -37,13 +45,14 @@ impl Planner<'_> {
     }
 
     fn file_encoding(&self, path: &Path, properties: Properties) -> Result<Encoding> {
-        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let extension =
+            unpacked(path).extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let implied = match extension.as_str() {
             "json" | "jsonl" | "ndjson" => Some(Format::Json),
             "csv" | "tsv" => Some(Format::Csv),
             _ => None,
         };
-        let hint = "Files take VALUE_FORMAT 'JSON', 'CSV' or 'DELIMITED'.";
+        let hint = "Files take VALUE_FORMAT 'JSON', 'CSV' or 'DELIMITED'. Export anything else to one of these.";
         let Some(format) = Part::Value.stated_format(properties)?.or(implied) else {
             let message = "the file's name does not say what format it is in";
             return Err(properties.invalid("FILE", message).hint(hint));
@@ -90,4 +99,11 @@ impl Planner<'_> {
         }
         Ok(())
     }
+}
+
+/// The name that a compressed file had before.
+fn unpacked(path: &Path) -> &Path {
+    let is_packed =
+        path.extension().is_some_and(|extension| extension == "gz" || extension == "zst");
+    path.file_stem().filter(|_| is_packed).map_or(path, Path::new)
 }

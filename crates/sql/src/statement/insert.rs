@@ -10,6 +10,7 @@ use super::columns::{is_header, schema_text};
 use super::properties::{Owner, Properties};
 use super::{Definition, Planned, Planner, check_not_read_only};
 use crate::ast::{self, Expr, ExprKind, Ident, Property, Spanned};
+use crate::error::listed;
 use crate::query::{Target, bind_constant, bind_persistent};
 use crate::{Change, Code, Error, RelationEntry, Result, Setting};
 
@@ -81,7 +82,13 @@ impl<'a> Planner<'a> {
     ) -> Result<InsertedRow> {
         let refuse = |message: String| Err(Error::new(Code::InvalidValue, message).at(given.span));
         if given.value.len() != slots.len() {
-            return refuse(format!("{} values for {} columns", given.value.len(), slots.len()));
+            let names = slots.iter().map(|slot| match *slot {
+                Slot::Field(index) => &relation.fields[index].name,
+                Slot::Time => "ROWTIME",
+            });
+            let hint = format!("Give {}, or list the columns before VALUES.", listed(names));
+            let message = format!("{} values for {} columns", given.value.len(), slots.len());
+            return refuse(message).map_err(|error| error.hint(hint));
         }
         let null = Value::build(|out| out.push(Datum::Null));
         let mut row = InsertedRow { values: vec![null; relation.fields.len()], time: None };

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use freshet_plan::Millis;
 
 use crate::ast::{Literal, Property};
+use crate::error::listed;
 use crate::{Code, Error, Result, Span};
 
 /// The properties of a topic and of how its records are written.
@@ -63,9 +64,9 @@ impl Owner {
         Self::TopicAssertion,
     ];
 
-    fn names(self) -> impl Iterator<Item = &'static str> {
+    fn names(self) -> impl Iterator<Item = &'static str> + Clone {
         let groups: &[&[&str]] = match self {
-            Self::TopicSource => &[TOPIC, VALUES, TIME, SOURCE, SOURCE_TOPIC],
+            Self::TopicSource => &[VALUES, TOPIC, TIME, SOURCE, SOURCE_TOPIC],
             Self::FileSource => &[FILE, VALUES, TIME, SOURCE, SOURCE_FILE],
             Self::TopicSink => &[TOPIC, VALUES, TIME],
             Self::FileSink => &[FILE, VALUES, TIME],
@@ -108,7 +109,19 @@ impl<'a> Properties<'a> {
             refuse(format!("{name} does not apply to {}", owner.description()))
         } else {
             let known = Owner::ALL.into_iter().flat_map(Owner::names);
-            refuse(format!("there is no property {name}")).did_you_mean(&name.name, known)
+            let mut fuller =
+                known.clone().filter(|known| known.split('_').any(|word| word == name.name));
+            let hint = match fuller.next() {
+                Some(known) => format!("Did you mean \"{known}\"?"),
+                None if self.has("FILE") => format!("A file takes {}.", listed(owner.names())),
+                None => {
+                    "The commonest are KAFKA_TOPIC or FILE, VALUE_FORMAT, PARTITIONS and TIMESTAMP."
+                        .into()
+                }
+            };
+            refuse(format!("there is no property {name}"))
+                .hint(hint)
+                .did_you_mean(&name.name, known)
         })
     }
 

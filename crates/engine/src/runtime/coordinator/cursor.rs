@@ -26,7 +26,7 @@ pub struct Partition {
     pub end: u64,
     /// The next epoch reads at least up to here, where a commit of inserted rows ends.
     pub owed: u64,
-    high: i64,
+    pub high: i64,
     /// The clock when it was first found caught up after its last record.
     caught_up_at: Option<i64>,
     /// The clock when it was last caught up, or opened.
@@ -216,7 +216,7 @@ impl Cursor {
     }
 
     pub fn paths(&self) -> Vec<PathBuf> {
-        self.files.as_ref().map(|files| files.paths.clone()).unwrap_or_default()
+        self.files.as_ref().map(|files| files.paths()).unwrap_or_default()
     }
 
     /// Says only what kind of input this is.
@@ -254,6 +254,7 @@ impl Cursor {
             && self.partitions.len() == other.partitions.len()
             && shareable(self)
             && shareable(other)
+            && self.paths() == other.paths()
     }
 
     /// What the workers are to read: up to `budget` bytes of the partitions that `may_read`, and

@@ -1,17 +1,22 @@
 //! Cutting a cursor's files into pieces for the workers.
 //!
 //! A file is opened when its turn comes and closed at its end, so a pattern may match any number.
+//! A growing file that is rotated is read to its end, and its successor goes on in its partition.
 
+use std::collections::HashSet;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_connectors::file::{Input, Splitter, expand};
+use freshet_connectors::file::{
+    FileError, Problem, Splitter, expand, is_pipe, leads_outside, rotation,
+};
 use freshet_plan::Relation;
 
 use crate::runtime::process::Process;
 use crate::runtime::protocol::Piece;
-use crate::runtime::source_file::{SourceFile, location};
+use crate::runtime::source_file::{Edition, SourceFile, location};
 use crate::runtime::store::manifest::{FileIdentity, Provenance};
 use crate::runtime::{Failure, Result};
 
@@ -20,14 +25,12 @@ const PIECE_BYTES: u64 = 256 << 10;
 /// A larger file is recognised by its size and date, instead of its content.
 const MOST_HASHED_BYTES: u64 = 64 << 20;
 const PIPE_PAUSE: Duration = Duration::from_millis(5);
+const ADVICE: &str = "Put back what was read, or drop what reads it and create that again";
 
 pub struct Files {
     relation: Arc<Relation>,
     process: Arc<Process>,
-    pub paths: Vec<PathBuf>,
-    /// Of use only if state is saved.
-    identities: Vec<FileIdentity>,
-    open: Vec<Option<(Arc<SourceFile>, Splitter)>>,
+    slots: Vec<Slot>,
     /// Files whose last pieces are being read.
     closing: Vec<Arc<SourceFile>>,
 }
@@ -39,23 +42,59 @@ pub struct Split {
     pub caught_up: bool,
 }
 
+/// One partition.
+struct Slot {
+    path: PathBuf,
+    identity: FileIdentity,
+    base: u64,
+    open: Option<(Arc<SourceFile>, Splitter)>,
+}
+
+impl Slot {
+    fn new(path: PathBuf, identity: FileIdentity) -> Self {
+        Self { path, identity, base: 0, open: None }
+    }
+
+    fn edition(&self) -> Edition {
+        let read = if let FileIdentity::Prefix(read) = self.identity { Some(read) } else { None };
+        Edition { base: self.base, read }
+    }
+
+    fn closed(&self) -> Self {
+        Self { path: self.path.clone(), open: None, ..*self }
+    }
+
+    /// Stands at the start of the file that is at its path now.
+    fn rewound(&self, charset: Option<&str>) -> Self {
+        let edition = self.edition();
+        let is_there =
+            |read| rotation::find(&self.path, charset, read).is_ok_and(|it| it.rotated.is_none());
+        let base = if edition.read.is_none_or(is_there) { self.base } else { edition.next().base };
+        Self { base, ..Self::new(self.path.clone(), FileIdentity::Unknown) }
+    }
+}
+
 impl Files {
-    pub fn new(relation: &Arc<Relation>, process: &Arc<Process>) -> Result<Self> {
-        let (pattern, growing, ..) = location(relation);
-        let identify = |path: PathBuf| {
-            let identity = if growing || process.store.is_none() {
-                FileIdentity::Unknown
-            } else {
-                identify(&path)?
-            };
-            Ok((path, identity))
-        };
-        let known: Vec<_> = expand(pattern)
-            .map_err(Failure::of)?
-            .into_iter()
-            .map(identify)
-            .collect::<Result<_>>()?;
-        Ok(Self::known(relation, process, &known))
+    /// Growing files get the partitions and offsets that they have in the `leader`, so that a
+    /// record has one position whoever reads it.
+    pub fn new(
+        relation: &Arc<Relation>,
+        process: &Arc<Process>,
+        leader: Option<&Self>,
+    ) -> Result<Self> {
+        let (pattern, growing, charset, _) = location(relation);
+        let mut files = Self::known(relation, process, &[]);
+        if let Some(leader) = leader.filter(|it| growing && location(&it.relation).0 == pattern) {
+            files.slots = leader.slots.iter().map(|slot| slot.rewound(charset)).collect();
+            files.discover()?;
+            return Ok(files);
+        }
+        for path in expand(pattern).map_err(Failure::of)? {
+            let is_saved = !growing && process.store.is_some();
+            let identity = if is_saved { identify(&path)? } else { FileIdentity::Unknown };
+            files.slots.push(Slot::new(path, identity));
+        }
+        Ok(files)
     }
 
     pub fn known(
@@ -63,71 +102,98 @@ impl Files {
         process: &Arc<Process>,
         known: &[(PathBuf, FileIdentity)],
     ) -> Self {
-        let (paths, identities) = known.iter().cloned().unzip();
-        let open = known.iter().map(|_| None).collect();
+        let slots = known.iter().map(|(path, identity)| Slot::new(path.clone(), *identity));
         let (relation, process) = (Arc::clone(relation), Arc::clone(process));
-        Self { relation, process, paths, identities, open, closing: Vec::new() }
+        Self { relation, process, slots: slots.collect(), closing: Vec::new() }
     }
 
     pub fn fork(&self, relation: &Arc<Relation>) -> Self {
-        Self::known(relation, &self.process, &self.identified())
+        let slots = self.slots.iter().map(Slot::closed).collect();
+        Self { slots, ..Self::known(relation, &self.process, &[]) }
     }
 
-    fn identified(&self) -> Vec<(PathBuf, FileIdentity)> {
-        self.paths.iter().cloned().zip(self.identities.iter().copied()).collect()
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.slots.iter().map(|slot| slot.path.clone()).collect()
+    }
+
+    pub fn edition(&self, partition: u32) -> Option<Edition> {
+        self.slots.get(partition as usize).map(Slot::edition)
     }
 
     pub fn provenance(&self) -> Provenance {
-        Provenance::Files(self.identified())
+        Provenance::Files(
+            self.slots.iter().map(|slot| (slot.path.clone(), slot.identity)).collect(),
+        )
     }
 
     /// Makes sure that the files are those that were read up to `offsets`, and tells where to go on.
     /// Once all `is_complete`, they may be gone.
     pub fn resume(&mut self, mut offsets: Vec<u64>, is_complete: bool) -> Result<Vec<u64>> {
-        let (pattern, growing, charset, _) = location(&self.relation);
+        let (_, growing, charset, _) = location(&self.relation);
         let changed = |path: &Path, how| {
-            let advice = "Put back what was read, or drop what reads it and create that again";
             Failure(format!(
-                "{} {how} since the saved state was made from it. {advice}",
+                "{} {how} since the saved state was made from it. {ADVICE}",
                 path.display()
             ))
         };
-        for ((path, &identity), offset) in self.paths.iter().zip(&self.identities).zip(&mut offsets)
-        {
-            let is_same = match identity {
+        for (Slot { path, identity, base, .. }, offset) in self.slots.iter_mut().zip(&mut offsets) {
+            let is_same = match *identity {
                 FileIdentity::Unknown => {
                     // A pipe brings new input.
-                    *offset *= u64::from(path.is_file());
+                    *offset *= u64::from(!is_pipe(path));
                     true
                 }
-                _ if !path.exists() => is_complete,
-                FileIdentity::Prefix(read) => Input::open(path, charset)
-                    .and_then(|input| read.matches(&input))
-                    .map_err(Failure::of)?,
+                _ if is_complete && !path.exists() => true,
+                FileIdentity::Prefix(read) => rotation::find(path, charset, read).is_ok(),
                 whole => identify(path)? == whole,
             };
             if !is_same {
                 return Err(changed(path, "has changed"));
             }
+            *base = Edition::base_of(*offset, &self.relation);
         }
-        // No match at all has been dealt with above.
-        let known: std::collections::HashSet<_> = self.paths.iter().cloned().collect();
-        for path in
-            expand(pattern).unwrap_or_default().into_iter().filter(|path| !known.contains(path))
-        {
-            if !growing {
-                return Err(changed(&path, "has been added"));
-            }
-            self.paths.push(path);
-            self.identities.push(FileIdentity::Unknown);
-            self.open.push(None);
+        match self.unknown().first() {
+            Some(path) if !growing => Err(changed(path, "has been added")),
+            _ => self.add(self.unknown()).map(|_| offsets),
         }
-        Ok(offsets)
     }
 
-    /// The files' sizes. That of a compressed file is too low, and a pipe has none.
-    pub fn sizes(&self) -> Vec<u64> {
-        self.paths.iter().map(|path| path.metadata().map_or(0, |file| file.len())).collect()
+    /// Adds the growing files that have come to match the pattern, and tells whether there are any.
+    /// No statement has checked where they are, so a link must not lead elsewhere.
+    pub fn discover(&mut self) -> Result<bool> {
+        let mut paths = self.unknown();
+        paths.retain(|path| !leads_outside(path, location(&self.relation).0));
+        self.add(paths)
+    }
+
+    fn unknown(&self) -> Vec<PathBuf> {
+        let known: HashSet<_> = self.slots.iter().map(|slot| &slot.path).collect();
+        let mut paths = expand(location(&self.relation).0).unwrap_or_default();
+        paths.retain(|path| !known.contains(path));
+        paths
+    }
+
+    fn add(&mut self, paths: Vec<PathBuf>) -> Result<bool> {
+        let charset = location(&self.relation).2;
+        for path in &paths {
+            let is_original = |slot: &Slot| {
+                slot.edition()
+                    .read
+                    .is_some_and(|read| rotation::is_copy(path, &slot.path, charset, read))
+            };
+            if self.slots.iter().any(is_original) {
+                return Err(read_twice(path));
+            }
+        }
+        let any = !paths.is_empty();
+        self.slots.extend(paths.into_iter().map(|path| Slot::new(path, FileIdentity::Unknown)));
+        Ok(any)
+    }
+
+    /// The offsets of each file's bytes. A compressed file has more, and a pipe none.
+    pub fn extents(&self) -> Vec<Range<u64>> {
+        let size = |slot: &Slot| slot.path.metadata().map_or(0, |file| file.len());
+        self.slots.iter().map(|slot| slot.base..slot.base + size(slot)).collect()
     }
 
     pub fn begin_epoch(&mut self) {
@@ -142,36 +208,47 @@ impl Files {
         budget: &mut u64,
         pieces: &mut Vec<Piece>,
     ) -> Result<Split> {
-        let (path, slot) = (&self.paths[partition as usize], &mut self.open[partition as usize]);
-        if slot.is_none()
-            && let Some(file) = SourceFile::open(&self.relation, path, &self.process)?
-        {
-            let (start, growing) = (next.max(file.layout.data_offset), location(&self.relation).1);
-            *slot = Some((
-                Arc::clone(&file),
-                Splitter::new(file.input.clone(), file.framing, start, growing),
-            ));
-        }
+        self.open(partition, next)?;
+        let (slot, growing) = (&mut self.slots[partition as usize], location(&self.relation).1);
         let (mut split, mut is_open_pipe) =
-            (Split { next, end: next, caught_up: true }, !path.is_file());
-        if let Some((file, splitter)) = slot {
+            (Split { next, end: next, caught_up: true }, is_pipe(&slot.path));
+        if let Some((file, splitter)) = &mut slot.open {
             split.caught_up = false;
+            let (base, first) = (slot.base, pieces.len());
             let piece_bytes = PIECE_BYTES.min(budget.div_ceil(self.process.all_workers() as u64));
             while *budget > 0 && !split.caught_up {
-                let chunk = splitter.next_chunk(piece_bytes).map_err(Failure::of)?;
+                let chunk = match splitter.next_chunk(piece_bytes) {
+                    Err(FileError { problem: Problem::Replaced | Problem::Truncated, .. })
+                        if growing =>
+                    {
+                        if pieces.len() > first {
+                            // These are read first, and the next epoch meets the problem again.
+                            break;
+                        }
+                        return self.follow_rotation(partition, next);
+                    }
+                    chunk => chunk.map_err(Failure::of)?,
+                };
                 split.caught_up = chunk.is_none() || splitter.is_finished();
                 *budget = budget
                     .saturating_sub(chunk.as_ref().map_or(0, |bytes| bytes.end - bytes.start));
-                pieces.extend(chunk.map(|bytes| Piece { partition, bytes }));
+                let edition = Edition { base, read: splitter.given() };
+                pieces.extend(chunk.map(|bytes| Piece { partition, bytes, edition }));
+            }
+            if growing && splitter.offset() >= Edition::SPAN {
+                let (path, most) = (slot.path.display(), Edition::SPAN >> 40);
+                return Err(Failure(format!(
+                    "{path} has grown past {most} TiB without a rotation"
+                )));
             }
             (split.next, split.end) =
-                (splitter.offset(), file.input.length().map_err(Failure::of)?);
-            if let Some(given) = splitter.given().filter(|_| !file.input.is_pipe()) {
-                self.identities[partition as usize] = FileIdentity::Prefix(given);
+                (base + splitter.offset(), base + file.input.length().map_err(Failure::of)?);
+            if let Some(given) = splitter.given() {
+                slot.identity = FileIdentity::Prefix(given);
             }
-            is_open_pipe = file.input.is_pipe() && !splitter.is_finished();
+            is_open_pipe &= !splitter.is_finished();
             if splitter.is_finished() && !file.input.is_pipe() {
-                self.closing.extend(slot.take().map(|(file, _)| file));
+                self.closing.extend(slot.open.take().map(|(file, _)| file));
             }
         }
         // Unless the engine follows its inputs, a pipe's present end is where it is closed.
@@ -183,6 +260,67 @@ impl Files {
         }
         Ok(split)
     }
+
+    /// A growing file stays closed while it is missing, or too short to tell its layout.
+    fn open(&mut self, partition: u32, next: u64) -> Result<()> {
+        let (slot, growing) = (&mut self.slots[partition as usize], location(&self.relation).1);
+        let edition = slot.edition();
+        let is_awaited =
+            || growing && edition.read.is_none() && !slot.path.exists() && !is_pipe(&slot.path);
+        if slot.open.is_none()
+            && !is_awaited()
+            && let Some(file) =
+                SourceFile::open(&self.relation, &slot.path, edition, &self.process)?
+        {
+            let (input, start) =
+                (file.input.clone(), (next - slot.base).max(file.layout.data_offset));
+            let splitter = match edition.read {
+                Some(read) => Splitter::after(input, file.framing, read),
+                None => Splitter::new(input, file.framing, start, growing),
+            };
+            slot.open = Some((file, splitter));
+        }
+        Ok(())
+    }
+
+    /// Goes on with a growing file where it lies now or, once that is read, with its successor.
+    fn follow_rotation(&mut self, partition: u32, next: u64) -> Result<Split> {
+        let (pattern, _, charset, _) = location(&self.relation);
+        let stop = |error: FileError| Failure(format!("{error}. {ADVICE}"));
+        let slot = &self.slots[partition as usize];
+        let edition = slot.edition();
+        if let Some(read) = edition.read {
+            let found = rotation::find(&slot.path, charset, read).map_err(stop)?;
+            let has_more = found.input.exceeds(read.length).map_err(stop)?;
+            let Some(rotated) = found.rotated.filter(|_| !has_more) else {
+                let file = SourceFile::moved(&self.relation, found.input, edition, &self.process)?;
+                self.slots[partition as usize].open = file.map(|file| {
+                    let splitter = Splitter::after(file.input.clone(), file.framing, read);
+                    (file, splitter)
+                });
+                return Ok(Split { next, end: next, caught_up: false });
+            };
+            rotation::check_none_between(&rotated, &slot.path).map_err(stop)?;
+            if expand(pattern).unwrap_or_default().contains(&rotated) {
+                return Err(read_twice(&rotated));
+            }
+        }
+        if leads_outside(&slot.path, pattern) {
+            let path = slot.path.display();
+            return Err(Failure(format!(
+                "{path} has become a link to another directory. {ADVICE}"
+            )));
+        }
+        let base = edition.next().base;
+        self.slots[partition as usize] =
+            Slot { base, ..Slot::new(slot.path.clone(), FileIdentity::Unknown) };
+        Ok(Split { next: base, end: base, caught_up: false })
+    }
+}
+
+fn read_twice(path: &Path) -> Failure {
+    let advice = "Let FILE match only the files that are written to";
+    Failure(format!("{} is a rotated copy, and would be read twice. {advice}", path.display()))
 }
 
 /// Of a file that does not grow.

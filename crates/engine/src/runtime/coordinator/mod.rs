@@ -95,6 +95,7 @@ pub struct Coordinator {
     /// Of each worker, at the end of the last epoch.
     loads: Vec<Load>,
     stalled: Option<String>,
+    unanswered_windows: u64,
     upkeep: Upkeep,
     is_closed: bool,
 }
@@ -127,6 +128,7 @@ impl Coordinator {
             progress: Progress::default(),
             loads: vec![Load::default(); process.all_workers()],
             stalled: None,
+            unanswered_windows: 0,
             upkeep: Upkeep::new(),
             is_closed: false,
             process,

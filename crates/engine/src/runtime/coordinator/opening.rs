@@ -1,5 +1,6 @@
 //! Opening cursors, anew or where a commit left them, and learning where their inputs end.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use freshet_connectors::log::Offsets;
@@ -38,11 +39,11 @@ impl Opening {
 
     /// Only reading a file tells that it is at its end.
     fn in_files(&self, files: &Files, now: i64) -> Vec<Partition> {
-        let partition = |(index, size): (usize, u64)| {
-            let next = self.offset(index, 0, 0);
-            Partition::new(next, size.max(next + 1), now)
+        let partition = |(index, extent): (usize, Range<u64>)| {
+            let next = self.offset(index, extent.start, extent.start);
+            Partition::new(next, extent.end.max(next + 1), now)
         };
-        files.sizes().into_iter().enumerate().map(partition).collect()
+        files.extents().into_iter().enumerate().map(partition).collect()
     }
 }
 
@@ -55,7 +56,10 @@ impl Coordinator {
     ) -> Result<CursorId> {
         let (now, log) = (self.process.now(), &*self.process.config.log);
         let Some(topic) = relation.topic() else {
-            let files = Files::new(&relation, &self.process)?;
+            let others = self.cursors.values().filter(|other| other.relation.id == relation.id);
+            let leader =
+                others.max_by_key(|other| other.offsets()).and_then(|it| it.files.as_ref());
+            let files = Files::new(&relation, &self.process, leader)?;
             return self.add_cursor(Cursor::new(
                 relation,
                 opening.in_files(&files, now),
@@ -141,13 +145,36 @@ impl Coordinator {
         self.add_cursor(self.cursors[&id].fork(relation))
     }
 
+    /// Gives a cursor on growing files a partition for each that has come to match its pattern.
+    pub(super) fn add_new_files(&mut self, id: CursorId) {
+        let now = self.process.now();
+        let cursor = self.cursors.get_mut(&id).expect("the cursor is open");
+        let is_open = cursor.is_active() && !cursor.is_bounded();
+        let Some(files) = cursor.files.as_mut().filter(|_| is_open) else { return };
+        match files.discover() {
+            Ok(false) => {}
+            Ok(true) => {
+                let all = Opening::At(Vec::new()).in_files(files, now);
+                cursor.partitions.extend(&all[cursor.partitions.len()..]);
+                cursor.decoded = None;
+                if let Some(known) = self.relations.get_mut(&cursor.relation.id) {
+                    known.notes.files = cursor.paths();
+                }
+                self.broadcast(opening_of(id, &self.cursors[&id]));
+                self.stirred = true;
+            }
+            Err(failure) => cursor.failure = Some(failure.0),
+        }
+    }
+
     /// Learns where the partitions end now. A file's end is not known before it is reached.
     pub(super) fn refresh_ends(&mut self, id: CursorId) -> Result<Vec<u64>> {
         let now = self.process.now();
+        self.add_new_files(id);
         let cursor = self.cursors.get_mut(&id).expect("the cursor is open");
         let ends = match (&cursor.files, cursor.relation.topic()) {
             _ if cursor.is_bounded() => Vec::new(),
-            (Some(files), _) => files.sizes(),
+            (Some(files), _) => files.extents().into_iter().map(|extent| extent.end).collect(),
             (None, topic) => {
                 let offsets = self
                     .process

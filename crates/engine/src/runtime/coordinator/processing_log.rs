@@ -16,7 +16,7 @@ use super::Coordinator;
 use crate::runtime::committer::Target;
 use crate::runtime::protocol::Flaw;
 use crate::runtime::record::write_keyless;
-use crate::runtime::source_file::SourceFile;
+use crate::runtime::source_file::{Edition, SourceFile, location};
 use crate::runtime::{Failure, Result, SetAside, SetAsideRecord};
 
 pub const RELATION: RelationId = RelationId(0);
@@ -31,8 +31,8 @@ pub struct ProcessingLog {
     has_topic: bool,
     /// Each record's source, partition and offset, with a cause that it has been counted under.
     counted: HashSet<(u32, u32, u64, Cause)>,
-    /// The file that was looked into last, by its source and partition.
-    file: Option<((u32, u32), Arc<SourceFile>, LineIndex)>,
+    /// The file that was looked into last, by its source, partition and base.
+    file: Option<((u32, u32, u64), Arc<SourceFile>, LineIndex)>,
 }
 
 #[derive(Default)]
@@ -187,11 +187,25 @@ impl Coordinator {
             return Place { topic: Some(topic.into()), text, ..place };
         }
         let Some(path) = known.notes.files.get(partition as usize) else { return place };
-        if self.log.file.as_ref().is_none_or(|(name, ..)| *name != (source, partition)) {
-            let file = SourceFile::open(&known.saved.relation, path, &self.process).ok().flatten();
-            self.log.file = file.map(|file| {
-                ((source, partition), Arc::clone(&file), LineIndex::new(file.input.clone()))
+        let relation = &known.saved.relation;
+        let base = Edition::base_of(offset, relation);
+        let (name, offset) = ((source, partition, base), offset - base);
+        // A growing file may have been rotated since it was looked into.
+        let cursors = self.cursors.values().filter(|cursor| cursor.relation.id == relation.id);
+        let editions = cursors.filter_map(|cursor| cursor.files.as_ref()?.edition(partition));
+        let edition = editions
+            .filter(|edition| edition.base == base)
+            .max_by_key(|edition| edition.read.map(|read| read.length))
+            .or((!location(relation).1).then(Edition::default));
+        let is_open = |(open, file, _): &(_, Arc<SourceFile>, _)| {
+            *open == name && edition.is_some_and(|edition| file.is(edition))
+        };
+        if !self.log.file.as_ref().is_some_and(is_open) {
+            let file = edition.and_then(|edition| {
+                SourceFile::open(relation, path, edition, &self.process).ok().flatten()
             });
+            self.log.file =
+                file.map(|file| (name, Arc::clone(&file), LineIndex::new(file.input.clone())));
         }
         if let Some((_, file, lines)) = &mut self.log.file {
             place.line = lines.line_of(offset).ok();

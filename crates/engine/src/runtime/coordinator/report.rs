@@ -1,5 +1,6 @@
 //! Keeping count, and telling how things stand.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use freshet_dataflow::DataflowId;
@@ -11,12 +12,17 @@ use super::relations::Known;
 use crate::runtime::protocol::{Consumed, CursorId, Written};
 use crate::runtime::{Holder, Progress, QueryState, QueryStatus, Status};
 
+/// As seconds, the years from 2001 to 2096.
+const LIKE_SECONDS: Range<i64> = 1_000_000_000..4_000_000_000;
+
 /// What has been learnt of a source by reading it.
 #[derive(Default)]
 pub struct SourceNotes {
     /// Its partitions, if they are files.
     pub files: Vec<PathBuf>,
     ahead_of_clock: u64,
+    /// The highest event time.
+    latest: i64,
     /// For each field that has been decoded, whether any record has had it.
     seen: std::collections::BTreeMap<usize, bool>,
 }
@@ -32,7 +38,10 @@ impl Known {
             let count = notes.ahead_of_clock;
             format!("{count} of {name}'s records were stamped more than MAX_CLOCK_SKEW ahead of the clock; they were processed, but moved no watermark")
         });
-        unseen.chain(ahead)
+        let seconds = LIKE_SECONDS.contains(&notes.latest).then(|| {
+            format!("{name}'s event times are in early 1970, so they probably count seconds; derive a stream whose TIMESTAMP column is 1000 times as much")
+        });
+        unseen.chain(ahead).chain(seconds)
     }
 }
 
@@ -46,6 +55,8 @@ impl Coordinator {
             self.dataflows.entry(inlet.0).and_modify(|dataflow| dataflow.counts.rows_read += rows);
         }
         let Some(Known { notes, .. }) = self.relations.get_mut(&cursor.relation.id) else { return };
+        notes.latest =
+            cursor.partitions.iter().fold(notes.latest, |latest, it| latest.max(it.high));
         notes.ahead_of_clock += reports.iter().map(|report| report.ahead).sum::<u64>();
         for unseen in reports.iter().filter_map(|report| report.unseen.as_ref()) {
             for field in cursor.decoded.iter().flatten() {
@@ -89,6 +100,7 @@ impl Coordinator {
                 ..self.progress
             },
             set_aside: self.log.summary.clone(),
+            unanswered_windows: self.unanswered_windows,
             notices: stalled.chain(relations.into_iter().flat_map(Known::notices)).collect(),
         }
     }

@@ -1,4 +1,4 @@
-//! What an engine that follows its inputs does now and then, away from the coordinator's thread.
+//! What an engine that follows its inputs does now and then. The log is asked on another thread.
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -9,25 +9,35 @@ use crate::runtime::Failure;
 
 /// How often topics are asked whether they have gained partitions.
 const INTERVAL: Duration = Duration::from_secs(10);
+/// How often patterns are matched again, to find new files.
+const FILES_INTERVAL: Duration = Duration::from_secs(1);
 /// The log applies its retention on every so many rounds.
 const RETENTION_ROUNDS: u64 = 6;
 
 pub struct Upkeep {
     due: Instant,
+    files_due: Instant,
     rounds: u64,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Upkeep {
     pub fn new() -> Self {
-        Self { due: Instant::now() + INTERVAL, rounds: 0, thread: None }
+        Self { due: Instant::now() + INTERVAL, files_due: Instant::now(), rounds: 0, thread: None }
     }
 }
 
 impl Coordinator {
     /// Tells how long it is until the next round.
     pub(super) fn keep_up(&mut self) -> Option<Duration> {
-        let (upkeep, now) = (&mut self.upkeep, Instant::now());
+        let now = Instant::now();
+        // Epochs tick while a growing file is read, so this needs no timer of its own.
+        if now >= self.upkeep.files_due && self.process.is_following() {
+            self.upkeep.files_due = now + FILES_INTERVAL;
+            let cursors: Vec<_> = self.cursors.keys().copied().collect();
+            cursors.into_iter().for_each(|id| self.add_new_files(id));
+        }
+        let upkeep = &mut self.upkeep;
         if now >= upkeep.due && self.process.is_following() {
             upkeep.due = now + INTERVAL;
             if upkeep.thread.as_ref().is_none_or(JoinHandle::is_finished) {

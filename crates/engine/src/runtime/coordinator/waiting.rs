@@ -169,6 +169,8 @@ impl Coordinator {
             match waiter.then {
                 Then::Reply(reply) => drop(reply.send(result)),
                 Then::EndFeed(id) => {
+                    self.unanswered_windows +=
+                        self.dataflows.get(&id).map_or(0, |ended| ended.standing.open_windows);
                     let client =
                         self.dataflows.get_mut(&id).and_then(|dataflow| dataflow.client.take());
                     client

@@ -66,16 +66,17 @@ impl FileCursor {
             Some(stamper) => stamper,
             empty => empty.insert(Stamper::new(&self.relation, self.wanted.clone())?),
         };
-        for (index, Piece { partition, bytes }) in
+        for (index, Piece { partition, bytes, edition }) in
             pieces.iter().enumerate().skip(worker).step_by(workers)
         {
             let partition = *partition;
-            self.current.take_if(|current| current.partition != partition);
+            self.current
+                .take_if(|current| current.partition != partition || !current.file.is(*edition));
             let Current { file, decoder, .. } = match &mut self.current {
                 Some(current) => current,
                 empty => {
                     let path = &self.paths[partition as usize];
-                    let file = SourceFile::open(&self.relation, path, reading.process)?;
+                    let file = SourceFile::open(&self.relation, path, *edition, reading.process)?;
                     let file = file
                         .ok_or_else(|| Failure(format!("{} has become shorter", path.display())))?;
                     let (.., storage) = location(&self.relation);
@@ -104,7 +105,7 @@ impl FileCursor {
                     any_decoded |= decoded.is_ok();
                     let arrival = Arrival {
                         partition,
-                        offset,
+                        offset: edition.base + offset,
                         timestamp: time,
                         value: decoder.value(Some(record), decoded.is_ok()),
                         headers: &[],

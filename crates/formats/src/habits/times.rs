@@ -2,39 +2,34 @@
 //! `2026년 3월 4일`. A time without an offset is in UTC.
 
 use freshet_data::Type;
-use freshet_data::text::MILLIS_PER_DAY;
+use freshet_data::text::{MILLIS_PER_DAY, MONTHS, WEEKDAYS};
 use jiff::civil::{self, Date};
 
-use super::read::is_one_of;
+use super::is_one_of;
 use crate::DateOrder;
-use crate::scalar::Why;
+use crate::scalar::{Why, parse_iso};
 
 pub const AMBIGUOUS: Why = "the order of its day, month and year is unclear; state \
                             DATE_ORDER='DMY', 'MDY' or 'YMD'";
+const OTHER_UNIT: Why = "its size suggests another unit, such as seconds; declare it BIGINT, and \
+                         give FROM_UNIXTIME its milliseconds";
 const NOT_DATE: Why = "it is not a date";
 const NOT_TIME: Why = "it is not a time of day";
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
-const WEEKDAYS: [&str; 7] =
-    ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 /// Reads a value of a time type as the integer that holds it.
 pub fn read(text: &str, ty: &Type, order: Option<DateOrder>) -> Result<i64, Why> {
     if let Ok(count) = text.parse::<i64>() {
-        return read_digits(text, count, ty);
+        return match ty {
+            Type::Timestamp => read_count(count, ty),
+            Type::Date if text.len() == 8 => read_count(count, ty),
+            _ => Err("a bare number may count from any day or in any unit; declare it INT"),
+        };
     }
+    read_spelled(text, ty, order).or_else(|why| parse_iso(text, ty).map_err(|_| why))
+}
+
+/// As [`read`], but neither a number nor a mere month.
+pub fn read_spelled(text: &str, ty: &Type, order: Option<DateOrder>) -> Result<i64, Why> {
     let (date, time) = split_time(text);
     let (millis, offset) = time.map_or(Some((0, 0)), read_time).ok_or(NOT_TIME)?;
     match ty {
@@ -63,22 +58,18 @@ pub fn has_full_year(text: &str) -> bool {
     matches!(parts, Some(Parts([Part::Short(_), Part::Short(_), Part::Year(_)])))
 }
 
-/// `YYYYMMDD`, `YYYYMMDDhhmmss` or milliseconds since 1970.
-fn read_digits(text: &str, count: i64, ty: &Type) -> Result<i64, Why> {
+/// `YYYYMMDD`, `YYYYMMDDhhmmss`, or else days or milliseconds since 1970.
+pub fn read_count(count: i64, ty: &Type) -> Result<i64, Why> {
     let compact = |date: i64| days(date / 10_000, date / 100 % 100, date % 100).ok_or(NOT_DATE);
-    match (ty, text.len()) {
+    match (ty, count.checked_ilog10().map_or(0, |power| power + 1)) {
         (Type::Date, 8) => compact(count),
         (Type::Timestamp, 8) => Ok(compact(count)? * MILLIS_PER_DAY),
         (Type::Timestamp, 14) => {
             let time = clock(count / 10_000 % 100, count / 100 % 100, count % 100);
             Ok(compact(count / 1_000_000)? * MILLIS_PER_DAY + time.ok_or(NOT_TIME)?)
         }
-        (Type::Timestamp, 10) => {
-            Err("it may count seconds or milliseconds; declare it BIGINT and \
-                                      convert it with FROM_UNIXTIME")
-        }
-        (Type::Timestamp, _) => Ok(count),
-        _ => Err("a bare number may count from any day or in any unit; declare it INT"),
+        (Type::Timestamp, 10 | 16..) | (Type::Date, 9..) => Err(OTHER_UNIT),
+        _ => Ok(count),
     }
 }
 
