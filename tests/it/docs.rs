@@ -21,7 +21,10 @@
 use std::fs;
 use std::path::Path;
 
-use crate::support::{Ran, SEPARATOR, Sandbox, check_each, files, kafka, lines, root, sections};
+use crate::rest_support::Server;
+use crate::support::{
+    Ran, SEPARATOR, Sandbox, check_each, files, kafka, lines, root, sections, unique,
+};
 
 struct Block<'a> {
     line: usize,
@@ -185,4 +188,24 @@ fn the_orders_example_gives_the_same_sales_from_a_file_and_from_topics() {
         let ran = sandbox.freshet(&["run", "orders-kafka.sql", "--kafka", &broker]);
         ran.exits(0).prints(&from_file.stdout);
     }
+}
+
+#[test]
+fn the_tutorial_carries_its_file_through_kafka_to_a_dashboard() {
+    let Some(broker) = kafka("the tutorial") else { return };
+    let (sandbox, topic) = (Sandbox::new(), format!("TOPIC='{}'", unique("purchases")));
+    for block in blocks(&fs::read_to_string(root().join("docs/tutorial.md")).unwrap()) {
+        if let Some(name) = block.file() {
+            sandbox.write(name, block.text.replace("TOPIC='purchases'", &topic));
+        }
+    }
+    let total = sandbox.freshet(&["run", "live.sql", "--format", "csv"]);
+    total.exits(0).prints("REVENUE,_deleted\n100.00,false\n");
+    let (loader, shop) = (unique("loader"), unique("shop"));
+    sandbox.freshet(&["run", "load.sql", "--kafka", &broker, "--service-id", &loader]).exits(0);
+    let flags = ["--script", "shop.sql", "--kafka", &broker, "--service-id", &shop];
+    let server = Server::start(&sandbox, &flags);
+    let best = server.rows("SELECT product FROM sales ORDER BY revenue DESC;");
+    assert_eq!(best.to_string(), r#"[["mug"],["kettle"],["teapot"]]"#);
+    assert!(server.ksql("SHOW DASHBOARDS;").to_string().contains("SHOP"));
 }
