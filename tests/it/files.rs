@@ -198,8 +198,13 @@ fn files_that_come_to_match_are_followed_but_never_twice() {
     .unwrap();
     sandbox.write("logs/a.log", "n\n2\n");
     tail.prints(&[2]);
-    append(&sandbox, "logs/b.log", "3\n");
-    tail.prints(&[3]);
+    fs::remove_file(sandbox.path("logs/a.log")).unwrap();
+    for number in [3, 4] {
+        append(&sandbox, "logs/b.log", &format!("{number}\n"));
+        tail.prints(&[number]);
+    }
+    sandbox.write("logs/a.log", "n\n5\n");
+    tail.prints(&[5]);
     rename(&sandbox, "logs/b.log", "logs/b.log.1");
     tail.ends().exits(1).says("b.log.1 is a rotated copy");
 }

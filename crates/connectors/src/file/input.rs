@@ -100,6 +100,13 @@ impl Input {
         self.origin.is_none()
     }
 
+    /// Whether it has no name any more, and nothing has taken its path.
+    pub fn is_deleted(&self) -> bool {
+        self.spool.is_none()
+            && self.file.metadata().is_ok_and(|file| file.nlink() == 0)
+            && !self.path.exists()
+    }
+
     /// The bytes of text so far. It rises while a file grows or is being unpacked.
     pub fn length(&self) -> Result<u64, FileError> {
         Ok(self.extent(0, true)?.0)

@@ -31,8 +31,8 @@ pub struct ProcessingLog {
     has_topic: bool,
     /// Each record's source, partition and offset, with a cause that it has been counted under.
     counted: HashSet<(u32, u32, u64, Cause)>,
-    /// The file that was looked into last, by its source, partition and base.
-    file: Option<((u32, u32, u64), Arc<SourceFile>, LineIndex)>,
+    /// The file that was looked into last, by its source and partition.
+    file: Option<((u32, u32), Arc<SourceFile>, LineIndex)>,
 }
 
 #[derive(Default)]
@@ -189,7 +189,7 @@ impl Coordinator {
         let Some(path) = known.notes.files.get(partition as usize) else { return place };
         let relation = &known.saved.relation;
         let base = Edition::base_of(offset, relation);
-        let (name, offset) = ((source, partition, base), offset - base);
+        let (name, offset) = ((source, partition), offset - base);
         // A growing file may have been rotated since it was looked into.
         let cursors = self.cursors.values().filter(|cursor| cursor.relation.id == relation.id);
         let editions = cursors.filter_map(|cursor| cursor.files.as_ref()?.edition(partition));

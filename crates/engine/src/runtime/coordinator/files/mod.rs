@@ -1,17 +1,15 @@
 //! Cutting a cursor's files into pieces for the workers.
 //!
 //! A file is opened when its turn comes and closed at its end, so a pattern may match any number.
-//! A growing file that is rotated is read to its end, and its successor goes on in its partition.
 
-use std::collections::HashSet;
+mod growing;
+
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_connectors::file::{
-    FileError, Problem, Splitter, expand, is_pipe, leads_outside, rotation,
-};
+use freshet_connectors::file::{FileError, Problem, Splitter, expand, is_pipe, rotation};
 use freshet_plan::Relation;
 
 use crate::runtime::process::Process;
@@ -62,15 +60,6 @@ impl Slot {
 
     fn closed(&self) -> Self {
         Self { path: self.path.clone(), open: None, ..*self }
-    }
-
-    /// Stands at the start of the file that is at its path now.
-    fn rewound(&self, charset: Option<&str>) -> Self {
-        let edition = self.edition();
-        let is_there =
-            |read| rotation::find(&self.path, charset, read).is_ok_and(|it| it.rotated.is_none());
-        let base = if edition.read.is_none_or(is_there) { self.base } else { edition.next().base };
-        Self { base, ..Self::new(self.path.clone(), FileIdentity::Unknown) }
     }
 }
 
@@ -158,38 +147,6 @@ impl Files {
         }
     }
 
-    /// Adds the growing files that have come to match the pattern, and tells whether there are any.
-    /// No statement has checked where they are, so a link must not lead elsewhere.
-    pub fn discover(&mut self) -> Result<bool> {
-        let mut paths = self.unknown();
-        paths.retain(|path| !leads_outside(path, location(&self.relation).0));
-        self.add(paths)
-    }
-
-    fn unknown(&self) -> Vec<PathBuf> {
-        let known: HashSet<_> = self.slots.iter().map(|slot| &slot.path).collect();
-        let mut paths = expand(location(&self.relation).0).unwrap_or_default();
-        paths.retain(|path| !known.contains(path));
-        paths
-    }
-
-    fn add(&mut self, paths: Vec<PathBuf>) -> Result<bool> {
-        let charset = location(&self.relation).2;
-        for path in &paths {
-            let is_original = |slot: &Slot| {
-                slot.edition()
-                    .read
-                    .is_some_and(|read| rotation::is_copy(path, &slot.path, charset, read))
-            };
-            if self.slots.iter().any(is_original) {
-                return Err(read_twice(path));
-            }
-        }
-        let any = !paths.is_empty();
-        self.slots.extend(paths.into_iter().map(|path| Slot::new(path, FileIdentity::Unknown)));
-        Ok(any)
-    }
-
     /// The offsets of each file's bytes. A compressed file has more, and a pipe none.
     pub fn extents(&self) -> Vec<Range<u64>> {
         let size = |slot: &Slot| slot.path.metadata().map_or(0, |file| file.len());
@@ -246,6 +203,11 @@ impl Files {
             if let Some(given) = splitter.given() {
                 slot.identity = FileIdentity::Prefix(given);
             }
+            // Old files of a glob are cleared away, which must not keep a restart from going on.
+            let is_spent = growing && pieces.len() == first && split.next == split.end;
+            if is_spent && slot.path != location(&self.relation).0 && file.input.is_deleted() {
+                return Ok(slot.await_successor());
+            }
             is_open_pipe &= !splitter.is_finished();
             if splitter.is_finished() && !file.input.is_pipe() {
                 self.closing.extend(slot.open.take().map(|(file, _)| file));
@@ -282,45 +244,6 @@ impl Files {
         }
         Ok(())
     }
-
-    /// Goes on with a growing file where it lies now or, once that is read, with its successor.
-    fn follow_rotation(&mut self, partition: u32, next: u64) -> Result<Split> {
-        let (pattern, _, charset, _) = location(&self.relation);
-        let stop = |error: FileError| Failure(format!("{error}. {ADVICE}"));
-        let slot = &self.slots[partition as usize];
-        let edition = slot.edition();
-        if let Some(read) = edition.read {
-            let found = rotation::find(&slot.path, charset, read).map_err(stop)?;
-            let has_more = found.input.exceeds(read.length).map_err(stop)?;
-            let Some(rotated) = found.rotated.filter(|_| !has_more) else {
-                let file = SourceFile::moved(&self.relation, found.input, edition, &self.process)?;
-                self.slots[partition as usize].open = file.map(|file| {
-                    let splitter = Splitter::after(file.input.clone(), file.framing, read);
-                    (file, splitter)
-                });
-                return Ok(Split { next, end: next, caught_up: false });
-            };
-            rotation::check_none_between(&rotated, &slot.path).map_err(stop)?;
-            if expand(pattern).unwrap_or_default().contains(&rotated) {
-                return Err(read_twice(&rotated));
-            }
-        }
-        if leads_outside(&slot.path, pattern) {
-            let path = slot.path.display();
-            return Err(Failure(format!(
-                "{path} has become a link to another directory. {ADVICE}"
-            )));
-        }
-        let base = edition.next().base;
-        self.slots[partition as usize] =
-            Slot { base, ..Slot::new(slot.path.clone(), FileIdentity::Unknown) };
-        Ok(Split { next: base, end: base, caught_up: false })
-    }
-}
-
-fn read_twice(path: &Path) -> Failure {
-    let advice = "Let FILE match only the files that are written to";
-    Failure(format!("{} is a rotated copy, and would be read twice. {advice}", path.display()))
 }
 
 /// Of a file that does not grow.
