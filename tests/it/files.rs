@@ -2,7 +2,7 @@
 
 use std::fs::{self, OpenOptions};
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, SystemTime};
@@ -86,6 +86,25 @@ fn lines_are_counted_whatever_ends_them() {
     for end in ["\n", "\r", "\r\n"] {
         read("in.csv", ["n", "1", "", "x"].join(end), "(n INT)", "").exits(4).says("line 4");
     }
+}
+
+#[test]
+fn a_first_row_of_data_is_not_lost_as_a_header() {
+    read("in.csv", "mug,4,2026-03-04\ncup,0.5,2026-03-05\n", "", "")
+        .exits(3)
+        .says("looks like data");
+}
+
+#[test]
+fn columns_are_inferred_from_a_pipe_that_starts_late() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("s.sql", "CREATE STREAM s WITH (FILE='-', FORMAT='CSV'); SELECT n + 1 AS m FROM s;");
+    let mut command = sandbox.command(&["run", "s.sql", "--format", "json"]);
+    let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
+    thread::sleep(Duration::from_millis(500));
+    child.stdin.take().unwrap().write_all(b"n\n1\n").unwrap();
+    Ran::from(child.wait_with_output().unwrap()).exits(0).prints("{\"M\":2}\n");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What a newcomer is likely to get wrong, and the remedy that each answer must name.
 
+use crate::rest_support::Server;
 use crate::support::Sandbox;
 
 const SOURCES: &str = "CREATE STREAM o WITH (FILE='o.csv');
@@ -61,4 +62,13 @@ fn a_wrong_command_names_the_right_one() {
         .write("s.sql", SOURCES)
         .write("in.json", r#"{"inputs": [{"topic": "t", "timestamp": 1.5}]}"#);
     sandbox.freshet(&["test", "-s", "s.sql", "-i", "in.json"]).exits(1).says("input 1: timestamp:");
+}
+
+#[test]
+fn a_wrong_port_names_its_flag() {
+    let sandbox = sandbox();
+    let server = Server::start(&sandbox, &[]);
+    let demo = ["demo", "--listen", "127.0.0.1:0", "--pg-listen", &server.postgres];
+    sandbox.freshet(&demo).exits(1).says("Give --pg-listen a free");
+    sandbox.freshet(&["shell", &server.postgres]).exits(1).says("its --listen address");
 }

@@ -46,7 +46,10 @@ impl Endpoint {
         if let Some(files) = &mut config.files {
             *files = files.canonicalize().map_err(|why| SetupError::of(files.display(), why))?;
         }
-        let (http, postgres) = (bind(&config.listen, &config)?, bind(&config.pg_listen, &config)?);
+        let (http, postgres) = (
+            bind(&config.listen, "--listen", &config)?,
+            bind(&config.pg_listen, "--pg-listen", &config)?,
+        );
         Ok(Self { config, http, postgres, stopping: CancellationToken::new() })
     }
 
@@ -108,8 +111,11 @@ impl Listening {
     }
 }
 
-fn bind(address: &str, config: &Config) -> Result<TcpListener, SetupError> {
-    let fail = |why| SetupError::of(format_args!("cannot listen on {address}"), why);
+fn bind(address: &str, flag: &str, config: &Config) -> Result<TcpListener, SetupError> {
+    let fail = |why| {
+        let advice = format!("Give {flag} a free HOST:PORT; port 0 takes any");
+        SetupError(format!("cannot listen on {address}: {why}. {advice}."))
+    };
     let addresses: Vec<SocketAddr> = address.to_socket_addrs().map_err(fail)?.collect();
     if !addresses.iter().all(|address| address.ip().is_loopback()) {
         if config.users.is_empty() {

@@ -204,7 +204,9 @@ impl Server {
             request = request.header("Authorization", authorization);
         }
         let sent = request.content_type(KSQL).send(body.to_string());
-        let (head, body) = sent.map_err(|why| self.failure(why))?.into_parts();
+        let advice = "Check that `freshet server` runs, and that this is its --listen address";
+        let (head, body) =
+            sent.map_err(|why| self.failure(format_args!("{why}. {advice}")))?.into_parts();
         let body = BufReader::new(body.into_reader());
         match head.status.as_u16() {
             200 => Ok(body),

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use encoding_rs::Encoding;
 
@@ -14,6 +15,7 @@ use super::{FileError, Framing, Problem, STDIN, is_pipe};
 
 /// How much of a file its header, framing and columns are judged by.
 const HEAD_BYTES: u64 = 1 << 20;
+const PIPE_PATIENCE: Duration = Duration::from_secs(1);
 /// How the files start that are most often given in place of text.
 const NOT_TEXT: [(&[u8], &str); 4] = [
     (b"PK\x03\x04", "a spreadsheet or a zip archive"),
@@ -132,6 +134,14 @@ impl Input {
         }
         let may_grow = !ended && (self.is_pipe() || self.spool.is_none());
         Ok(Head { bytes: buffer, growing: may_grow && length <= HEAD_BYTES })
+    }
+
+    /// As [`Self::head`], but a pipe is awaited until it has begun, and a moment longer.
+    pub fn sample(&self) -> Result<Vec<u8>, FileError> {
+        if let Some(spool) = self.spool.as_ref().filter(|_| self.is_pipe()) {
+            spool.await_start(HEAD_BYTES, PIPE_PATIENCE);
+        }
+        Ok(self.head(false)?.bytes)
     }
 
     /// Reads a chunk that a [`Splitter`](super::Splitter) gave, and visits each record that is not

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Cursor, Read, Write};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::thread;
+use std::time::Duration;
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -65,6 +66,15 @@ impl Spool {
             Some(Err(cause)) => Err(io::Error::other(format!("cannot unpack or copy it: {cause}"))),
             outcome => Ok((progress.length, outcome.is_some())),
         }
+    }
+
+    /// Waits for a first byte, then no longer than `patience` for `length` bytes.
+    pub fn await_start(&self, length: u64, patience: Duration) {
+        drop(self.wait_for(1));
+        let progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_short =
+            |progress: &mut Progress| progress.length < length && progress.outcome.is_none();
+        drop(self.advanced.wait_timeout_while(progress, patience, is_short));
     }
 
     fn update(&self, change: impl FnOnce(&mut Progress)) {

@@ -47,8 +47,8 @@ impl World for Surroundings<'_> {
     ) -> Result<Vec<Field>, String> {
         self.files.check(pattern)?;
         let input = first_file(pattern, charset)?;
-        let head = input.head(false).map_err(|error| error.to_string())?;
-        freshet_formats::infer_file_columns(encoding, &head.bytes)
+        let sample = input.sample().map_err(|error| error.to_string())?;
+        freshet_formats::infer_file_columns(encoding, &sample)
             .map_err(|why| format!("{}: {why}", input.path().display()))
     }
 

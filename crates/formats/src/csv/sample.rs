@@ -200,12 +200,25 @@ pub fn infer_fields(encoding: &Encoding, text: &[u8]) -> Result<Vec<Field>, Form
         }
     }
     fields.retain(|field| !field.name.is_empty());
+    if is_record(&fields, &encoding) {
+        let advice =
+            "If it is a header, list the columns; if not, also use VALUE_FORMAT='DELIMITED'";
+        return Err(FormatError(format!("the first row looks like data. {advice}")));
+    }
     fields.iter_mut().filter(|field| field.ty == Type::Null).for_each(|f| f.ty = Type::String);
     Ok(unique_names(fields, |name| {
         let name = name.to_uppercase();
         let words = name.split(|mark: char| !mark.is_alphanumeric() && mark != '_');
         words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")
     }))
+}
+
+/// Whether what was taken for names has the types of the values below it. Years do name columns.
+fn is_record(fields: &[Field], encoding: &Encoding) -> bool {
+    let typed = || fields.iter().filter(|field| !matches!(field.ty, Type::Null | Type::String));
+    let is_year = |name: &str| name.parse().is_ok_and(|year: u32| (1900..2100).contains(&year));
+    typed().all(|field| widen(&field.ty, cell_type(&field.name, encoding)) != Type::String)
+        && typed().any(|field| !is_year(&field.name))
 }
 
 fn cell_type(cell: &str, encoding: &Encoding) -> Type {

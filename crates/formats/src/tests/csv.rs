@@ -139,6 +139,7 @@ fn columns_are_inferred_from_a_sample() {
         infer(Format::Csv, table),
         "ORDER_ID BIGINT, ZIP STRING, PRICE DECIMAL, DAY DATE, OK BOOLEAN"
     );
+    assert_eq!(infer(Format::Csv, "land,2025\nPeru,7\n"), "LAND STRING, 2025 BIGINT");
     assert_eq!(infer(Format::Csv, "name\n\"Kim, H\"\n"), "NAME STRING");
     let (first, second) = (r#"{"n":1,"at":{"d":"2026-03-04"}}"#, r#"{"n":1.5,"tags":[null,"a"]}"#);
     for head in [format!("{first}\nnot JSON\n{second}\n"), format!("[{first},\n {second},{{\"cut")]
