@@ -25,7 +25,7 @@ pub fn read(text: &str, ty: &Type, order: Option<DateOrder>) -> Result<i64, Why>
             _ => Err("a bare number may count from any day or in any unit; declare it INT"),
         };
     }
-    read_spelled(text, ty, order).or_else(|why| parse_iso(text, ty).map_err(|_| why))
+    parse_iso(text, ty).or_else(|_| read_spelled(text, ty, order))
 }
 
 /// As [`read`], but neither a number nor a mere month.

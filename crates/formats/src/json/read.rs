@@ -105,8 +105,7 @@ impl Reader {
             }
             (Self::Scalar(..), _) => return Err("it is not a string".into()),
             (Self::Moment(ty, _), _) => {
-                let count =
-                    cursor.raw()?.parse().map_err(|_| "it is neither text nor a whole number")?;
+                let count = cursor.integer().ok_or("it is neither text nor a whole number")?;
                 push_integer(times::read_count(count, ty)?, ty, out)?;
             }
             (Self::Integer(..), _) => return Err(NOT_NUMBER.into()),
