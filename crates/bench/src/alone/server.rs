@@ -87,9 +87,10 @@ pub fn idle(options: &Options) -> Result<Table> {
     Ok(table)
 }
 
-/// Through the script with which the tests compare the same views with DuckDB.
+/// Through the script with which the tests compare the same views with DuckDB. Below a scale factor
+/// of 0.01, the generator repeats keys.
 pub fn tpch(options: &Options) -> Result<Table> {
-    let (server, scale_factor) = (Server::start(options)?, 0.1 * options.scale);
+    let (server, scale_factor) = (Server::start(options)?, (0.1 * options.scale).max(0.01));
     let mut script = Command::new(xtask::python()?);
     script.arg("-B").arg(xtask::root().join("tests/oracle/tpch.py"));
     script.args([&server.address, "time"]).arg(server.data.path());
