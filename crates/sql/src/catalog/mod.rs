@@ -29,9 +29,7 @@ pub struct Catalog {
     names: BTreeMap<String, RelationId>,
     queries: BTreeMap<QueryId, QueryEntry>,
     types: BTreeMap<String, Type>,
-    #[serde(default)]
     functions: BTreeMap<String, SqlFunction>,
-    #[serde(default)]
     indexes: BTreeMap<String, IndexEntry>,
     dashboards: BTreeMap<String, Dashboard>,
     histories: BTreeMap<String, Vec<Executed>>,
