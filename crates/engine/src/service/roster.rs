@@ -48,6 +48,11 @@ pub struct Listing {
 pub struct Roster {
     latest: Arc<Mutex<Listing>>,
     membership: Membership,
+    apply: Box<dyn Fn() -> freshet_connectors::log::Result<Membership>>,
+    own: u64,
+    /// When this member was last listed, or last asked to be.
+    listed_at: Instant,
+    timeout: Duration,
     _alive: Sender<()>,
 }
 
@@ -62,7 +67,9 @@ impl Roster {
         let elders = list(log, &group).into_iter().flat_map(|listing| listing.cards);
         own.since = elders.map(|card| card.since.saturating_add(1)).fold(own.since, i64::max);
         let card = serde_json::to_string(own).expect("a card is plain data");
-        let membership = log.join(&group, &journal, &card, config.failure_timeout())?;
+        let (kafka, name, timeout) = (Arc::clone(log), group.clone(), config.failure_timeout());
+        let apply = Box::new(move || kafka.join(&name, &journal, &card, timeout));
+        let membership = apply()?;
         let start = Instant::now();
         let first = loop {
             match list(log, &group) {
@@ -81,12 +88,28 @@ impl Roster {
                 list(&log, &group).into_iter().for_each(|listing| *lock(&shared) = listing);
             }
         });
-        Ok(Self { latest, membership, _alive })
+        Ok(Self {
+            latest,
+            membership,
+            apply,
+            own: own.id(),
+            listed_at: Instant::now(),
+            timeout,
+            _alive,
+        })
     }
 
-    pub fn latest(&self) -> Result<Listing> {
+    pub fn latest(&mut self) -> Result<Listing> {
         self.membership.check()?;
-        Ok(lock(&self.latest).clone())
+        let listing = lock(&self.latest).clone();
+        if listing.cards.iter().any(|card| card.id() == self.own) {
+            self.listed_at = listing.asked_at;
+        } else if listing.asked_at.saturating_duration_since(self.listed_at) > 2 * self.timeout {
+            // Kafka answers, yet a client that has been cut off may take minutes to join again.
+            self.membership = (self.apply)()?;
+            self.listed_at = Instant::now();
+        }
+        Ok(listing)
     }
 }
 
