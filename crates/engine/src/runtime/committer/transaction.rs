@@ -19,6 +19,9 @@ const MOST_ATTEMPTS: usize = 5;
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 /// An engine that has fenced this one gets this long to say so in the journal.
 const SUCCESSOR_PATIENCE: Duration = Duration::from_secs(2);
+/// Kafka fails the whole transaction of a record stamped an hour ahead of its clock, which may
+/// differ from ours.
+const MOST_AHEAD: i64 = 30 * 60_000;
 
 pub struct Transactions {
     process: Arc<Process>,
@@ -98,10 +101,13 @@ impl Transactions {
             None => self.writer()?.topic(topic)?,
         };
         self.topics.insert(Arc::clone(topic), handle);
+        let latest =
+            if self.process.config.kafka { self.process.now() + MOST_AHEAD } else { i64::MAX };
         let writer = self.writer()?;
-        (0..chunk.len())
-            .map(|index| record_at(chunk, index))
-            .try_for_each(|(partition, record)| writer.send(handle, partition, &record))
+        (0..chunk.len()).map(|index| record_at(chunk, index)).try_for_each(|(partition, record)| {
+            let timestamp = record.timestamp.min(latest);
+            writer.send(handle, partition, &log::Record { timestamp, ..record })
+        })
     }
 
     pub fn has_output(&self) -> bool {
