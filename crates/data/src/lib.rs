@@ -22,4 +22,4 @@ pub use hash::{SHARDS, hash_key, shard_of};
 pub use pack::{OpenList, Packer};
 pub use position::Position;
 pub use types::{Field, Type};
-pub use unpack::{Datums, ascii, unpack, unpack_into};
+pub use unpack::{Datums, ascii, unpack, unpack_into, utf8};

@@ -155,6 +155,11 @@ pub fn ascii(bytes: &[u8]) -> Option<&str> {
 }
 
 #[inline]
+pub fn utf8(bytes: &[u8]) -> Option<&str> {
+    ascii(bytes).or_else(|| std::str::from_utf8(bytes).ok())
+}
+
+#[inline]
 fn text(bytes: &[u8]) -> &str {
-    ascii(bytes).unwrap_or_else(|| std::str::from_utf8(bytes).expect("a packed string is UTF-8"))
+    utf8(bytes).expect("a packed string is UTF-8")
 }

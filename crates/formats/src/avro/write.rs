@@ -82,6 +82,7 @@ fn variant<'a>(
     }
 }
 
+#[inline]
 fn value(node: &Node, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<(), Fault> {
     match (node, datum) {
         (Node::Union(branches), Datum::List(list)) if is_variant(branches) => {

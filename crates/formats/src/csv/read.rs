@@ -88,7 +88,7 @@ impl Decoder for RowDecoder {
     fn decode(&mut self, bytes: &[u8], out: &mut Packer<'_>) -> Result<(), DecodeError> {
         self.split(bytes).map_err(DecodeError::Malformed)?;
         // Checking the row once is quicker than checking each of its cells.
-        let row = freshet_data::ascii(bytes).or_else(|| str::from_utf8(bytes).ok());
+        let row = freshet_data::utf8(bytes);
         for column in &mut self.columns {
             let cell = &self.cells[column.cell];
             let content = cell.content(bytes, &mut self.unquoted);

@@ -1,13 +1,14 @@
 //! Writes a row of cells, without a line ending.
 
 use freshet_data::{Datum, Field, Type};
-use memchr::{memchr2, memchr3};
 
 use crate::scalar::write_scalar;
 use crate::{DecimalSeparator, EncodeError, Encoded, Encoder, Encoding, Format, TextWriter};
 
 pub struct RowEncoder {
     delimiter: Box<[u8]>,
+    /// For each byte, whether a cell that holds it needs quotes.
+    special: [bool; 256],
     /// A writer for each column, if time values are to be text.
     writers: Option<Vec<TextWriter>>,
     /// Whether it is for a spreadsheet.
@@ -27,9 +28,16 @@ impl RowEncoder {
         let is_csv = encoding.format == Format::Csv;
         let writers = encoding.fields.iter().map(|field| TextWriter::new(&field.ty));
         let decimal_comma = encoding.decimal_separator == Some(DecimalSeparator::Comma);
+        let delimiter: Box<[u8]> =
+            encoding.delimiter.unwrap_or(',').to_string().into_bytes().into();
+        // Part of a longer delimiter may cause needless quotes, which change no value.
+        let is_special = |byte| {
+            [delimiter[0], b'"', b'\n', b'\r'].contains(&byte) || is_csv && b",;\t".contains(&byte)
+        };
         Self {
+            special: std::array::from_fn(|byte| is_special(byte as u8)),
             plain_numbers: !decimal_comma && ",;|\t ".contains(encoding.delimiter.unwrap_or(',')),
-            delimiter: encoding.delimiter.unwrap_or(',').to_string().into_bytes().into(),
+            delimiter,
             writers: (is_csv || iso_times).then(|| writers.collect()),
             is_csv,
             decimal_comma,
@@ -41,8 +49,10 @@ impl RowEncoder {
 
     fn write_row(&mut self, row: &[Datum<'_>], out: &mut Vec<u8>) {
         for (index, &datum) in row.iter().enumerate() {
-            if index > 0 {
-                out.extend_from_slice(&self.delimiter);
+            match *self.delimiter {
+                _ if index == 0 => {}
+                [byte] => out.push(byte),
+                _ => out.extend_from_slice(&self.delimiter),
             }
             if datum.is_null() {
                 continue;
@@ -78,12 +88,7 @@ impl RowEncoder {
         let (Some(&first), Some(&last)) = (cell.first(), cell.last()) else {
             return is_first || !self.lossy;
         };
-        // Part of a longer delimiter may cause needless quotes, which change no value.
-        first <= b'#'
-            || last <= b' '
-            || memchr2(self.delimiter[0], b'"', cell).is_some()
-            || memchr2(b'\n', b'\r', cell).is_some()
-            || self.is_csv && memchr3(b',', b';', b'\t', cell).is_some()
+        first <= b'#' || last <= b' ' || cell.iter().any(|&byte| self.special[usize::from(byte)])
     }
 
     fn quote(&mut self, start: usize, out: &mut Vec<u8>) {

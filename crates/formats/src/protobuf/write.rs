@@ -40,6 +40,7 @@ fn message<'a>(
     })
 }
 
+#[inline(always)]
 fn field(field: &Field, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<(), Fault> {
     match (field.label, &field.kind, datum) {
         (Label::Required, _, Datum::Null) => Err(unfit(datum)),

@@ -50,7 +50,7 @@ pub fn array<const N: usize>(input: &mut &[u8]) -> Result<[u8; N], Fault> {
 
 #[inline]
 pub fn text(bytes: &[u8]) -> Result<&str, Fault> {
-    str::from_utf8(bytes).map_err(|_| "a string is not UTF-8".into())
+    freshet_data::utf8(bytes).ok_or_else(|| "a string is not UTF-8".into())
 }
 
 #[inline]
