@@ -29,6 +29,16 @@ fn without_ids(text: &str) -> String {
 }
 
 #[test]
+fn a_new_view_is_not_read_before_it_has_caught_up() {
+    let sandbox = Sandbox::new();
+    let server = Server::start(&sandbox, &["--set", "freshet.epoch.max.bytes=100"]);
+    let pets: Vec<_> = (0..1000).map(|id| format!("({id}, 'cat')")).collect();
+    server.ksql(&format!("{PETS} INSERT INTO pets VALUES {};", pets.join(", ")));
+    server.ksql("CREATE MATERIALIZED VIEW total AS SELECT COUNT(*) AS n FROM pets;");
+    assert_eq!(server.rows("SELECT n FROM total;"), json!([[1000]]));
+}
+
+#[test]
 fn statements_give_their_entities() {
     let sandbox = Sandbox::new();
     let server = with_pets(&sandbox);

@@ -1,6 +1,6 @@
 //! What the threads of one process share.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -56,6 +56,8 @@ pub struct Process {
     pub open_files: Mutex<OpenFiles>,
     /// Each table's parts on this process, as of the last commit.
     pub views: Mutex<Views>,
+    /// New tables that may not have caught up with their inputs yet.
+    pub filling: Mutex<HashSet<RelationId>>,
     /// Those of the epochs that this process has committed, but another may not have.
     pub staged: Mutex<VecDeque<(u64, Views)>>,
     pub query_limits: OnceLock<QueryLimits>,
@@ -98,6 +100,7 @@ impl Process {
             recent: Mutex::default(),
             open_files: Mutex::default(),
             views: Mutex::default(),
+            filling: Mutex::default(),
             staged: Mutex::default(),
             query_limits: OnceLock::new(),
             coordinator,

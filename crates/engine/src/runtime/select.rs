@@ -14,6 +14,7 @@ use freshet_plan::{Column, Kind, Node, Plan, Select, Start};
 use super::cluster::STACK_BYTES;
 use super::committer::OutputFile;
 use super::coordinator::{Gathered, Scope};
+use super::process::lock;
 use super::results::{Rows, subscribe};
 use super::sorting::{Sorted, Sorter};
 use super::source_file::location;
@@ -24,7 +25,7 @@ type Adder<'a> = Box<dyn FnMut(&mut Sorter, &[Datum<'_>], i64) + 'a>;
 
 impl Runtime {
     /// Unless the runtime is following, it first reads the query's inputs to their present end,
-    /// and a push query ends there.
+    /// and a push query ends there. So it does for a table that is still being filled.
     pub fn select(&self, select: &Select) -> Result<Rows> {
         self.select_unless(select, &|| false)
     }
@@ -35,6 +36,7 @@ impl Runtime {
         let read = Read::of(&select.plan).filter(|_| !select.push);
         if let Some(read) = &read
             && self.process.is_following()
+            && !lock(&self.process.filling).contains(&read.relation)
             && let Some(rows) = self.read(select, read)?
         {
             return Ok(rows);
@@ -43,6 +45,7 @@ impl Runtime {
             self.catch_up_unless(&select.plan, is_cancelled)?;
         }
         if let Some(read) = read {
+            lock(&self.process.filling).remove(&read.relation);
             return self.read_or_nothing(select, &read);
         }
         let (client, mut subscription) = subscribe(self);

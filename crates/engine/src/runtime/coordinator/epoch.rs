@@ -10,6 +10,7 @@ use super::commits::Uncommitted;
 use super::cursor::Partition;
 use crate::runtime::Result;
 use crate::runtime::committer::{Part, Work};
+use crate::runtime::process::lock;
 use crate::runtime::protocol::{Command, Consumed, CursorId, CursorMark, CursorRead, Done, Report};
 use crate::runtime::results::Client;
 
@@ -69,6 +70,10 @@ impl Coordinator {
         let before = self.epoch;
         let reading = self.read()?;
         let committing = if self.epoch == before { self.commit_tail()? } else { None };
+        let is_settled = !self.stirred && self.commits.uncommitted.is_empty();
+        if is_settled && self.cursors.values().all(|cursor| cursor.is_caught_up()) {
+            lock(&self.process.filling).clear();
+        }
         Ok([reading, committing, self.keep_up()].into_iter().flatten().min())
     }
 

@@ -11,6 +11,7 @@ use super::feeds::Appetite;
 use super::relations::writes_file;
 use super::{Coordinator, Scope, Then};
 use crate::runtime::committer::{OutputFile, Work};
+use crate::runtime::process::lock;
 use crate::runtime::protocol::{Begin, Command, Destination, InletId, Report};
 use crate::runtime::record::{Origin, RecordEncoder};
 use crate::runtime::results::Client;
@@ -173,6 +174,11 @@ impl Coordinator {
         }
         if recipe.spec.persistent && dataflow.client.is_none() {
             self.definitions = None;
+        }
+        if let Export::Table(table) | Export::StoredTable(table) = recipe.spec.export
+            && matches!((&begin, &dataflow.client, dataflow.replaces), (Begin::Fresh, None, None))
+        {
+            lock(&self.process.filling).insert(table);
         }
         self.broadcast(Command::Install {
             recipe: Box::new(recipe.clone()),
