@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use freshet_dataflow::{Epoch, Standing};
+use freshet_plan::{Node, Plan};
 
 use super::Coordinator;
 use super::commits::Uncommitted;
@@ -278,10 +279,12 @@ impl Coordinator {
     }
 
     /// An epoch reads about as much as the state holds, so that merging each epoch's changes into
-    /// it costs a constant for each row.
+    /// it costs a constant for each row. State that expires does not count: it would grow with the
+    /// epochs, and they with it.
     fn adapt_budget(&mut self, read: u64, written: u64) {
-        let state: u64 =
-            self.dataflows.values().map(|dataflow| dataflow.standing.state_bytes).sum();
+        let lasting =
+            self.dataflows.values().filter(|dataflow| !expires(&dataflow.recipe.spec.plan));
+        let state: u64 = lasting.map(|dataflow| dataflow.standing.state_bytes).sum();
         let burst = self.dataflows.values().map(|dataflow| dataflow.standing.burst_bytes).sum();
         let keeping = |made: u64, target: u64| {
             read.saturating_mul(target)
@@ -301,6 +304,16 @@ impl Coordinator {
         let safe = self.process.config.memory_limit / MEMORY_SHARE / UNKNOWN_GROWTH;
         self.budget = self.budget.min(safe.max(SMALLEST_BUDGET));
     }
+}
+
+/// Whether a plan keeps rows by their time.
+fn expires(plan: &Plan) -> bool {
+    let mut found = false;
+    plan.visit(&mut |plan| match &plan.node {
+        Node::Aggregate(aggregate) => found |= aggregate.window.is_some(),
+        node => found |= matches!(node, Node::StreamJoin(_)),
+    });
+    found
 }
 
 impl Restraints {
