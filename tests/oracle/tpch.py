@@ -105,8 +105,10 @@ class Tpch:
             f" USING SAMPLE reservoir(100 ROWS) REPEATABLE ({seed})"
         ).fetchall()
         values = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
+        # Freshet puts key columns first, so the order is spelled out.
+        names = ", ".join(self.duckdb.table(table).columns)
         start = perf_counter()
-        self.freshet.execute(f"INSERT INTO {table} VALUES {values}")
+        self.freshet.execute(f"INSERT INTO {table} ({names}) VALUES {values}")
         self.freshet.rows(f"SELECT * FROM {name}")
         ours = perf_counter() - start
         self.duckdb.execute(f"INSERT OR REPLACE INTO {table} VALUES {values}")
